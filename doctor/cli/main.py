@@ -1,0 +1,85 @@
+"""The entry point, and the one handler that turns errors into messages and exit codes."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import sys
+from typing import NoReturn, Sequence
+
+from doctor.errors import DoctorError
+from doctor.version import __version__
+
+COMMANDS = {
+    "check": "judge this environment, and any notebooks, scripts or requirements files",
+    "fix": "install a set that works, check again, and run the selftest",
+    "resolve": "give the pip commands for a new TPU environment",
+    "selftest": "prove that the replicas work together",
+    "explain": "name the cause in a pasted log, thread, package list or report",
+    "memory": "say whether the replicas of a model will fit",
+    "diff": "show what differs between reports",
+    "rules": "list the rules, or explain one",
+    "index": "show or update the wheel index",
+}
+COULD_NOT_RUN = 2
+INTERRUPTED = 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise DoctorError(f"{message} (see '{self.prog} --help')")
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """The parsed arguments. `args.run(args)` gives the report, and `args.format` names its format."""
+    parser = _Parser(
+        prog="xla-doctor",
+        description="An environment doctor and install resolver for PyTorch on TPUs.",
+        epilog="Start with 'xla-doctor check'. Exit codes: 0 no error, 1 an error found, 2 could not run.",
+    )
+    parser.add_argument("--version", action="version", version=f"xla-doctor {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    chosen = argv[0] if argv and argv[0] in COMMANDS else None
+    for name in [chosen] if chosen else COMMANDS:
+        command = commands.add_parser(name, help=COMMANDS[name], description=COMMANDS[name].capitalize())
+        if chosen:
+            module = importlib.import_module(f"doctor.cli.{name}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(argv or ["--help"])
+    args.format = getattr(args, "format", None) or "terminal"
+    return args
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    code = 0
+    try:
+        args = parse(argv)
+        report = args.run(args)
+        code = report.exit_code
+
+        from doctor.render.output import show
+
+        show(report, args.format)
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`. Python would complain once more as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        return _fail("interrupted", argv, INTERRUPTED)
+    except (DoctorError, OSError) as error:
+        return _fail(str(error), argv)
+    except Exception as error:
+        if os.environ.get("XLA_DOCTOR_DEBUG"):
+            raise
+        advice = "This is a bug in xla-doctor; XLA_DOCTOR_DEBUG=1 shows where."
+        return _fail(f"{type(error).__name__}: {error}. {advice}", argv)
+    return code
+
+
+def _fail(message: str, argv: Sequence[str], code: int = COULD_NOT_RUN) -> int:
+    from doctor.render.output import show_error
+
+    show_error(message, as_json="--json" in argv)
+    return code

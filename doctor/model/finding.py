@@ -1,0 +1,62 @@
+"""What the rules say."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+ERROR = "error"  # will fail, or did
+WARNING = "warning"  # may fail
+NOTE = "note"
+SEVERITIES = (ERROR, WARNING, NOTE)
+
+# Root causes before what they can bring about: a wheel that cannot load explains a TPU that goes unused.
+CAUSES = (
+    "restart-needed",
+    "broken-install",
+    "wheel-python-mismatch",
+    "torch-xla-mismatch",
+    "missing-system-library",
+    "companion-mismatch",
+    "numpy-abi",
+    "libtpu-mismatch",
+    "framework-mismatch",
+    "runtime-not-configured",
+    "early-runtime-init",
+    "tpu-busy",
+    "topology-mismatch",
+    "device-oom",
+    "host-oom",
+    "fork-unsafe",
+)
+
+
+class Remedy(NamedTuple):
+    text: str = ""
+    commands: tuple[tuple[str, ...], ...] = ()  # argument lists, quoted only when shown
+    code: str = ""  # Python or a notebook cell, to be used as it stands
+    variables: dict[str, str | None] = {}  # to set, or with None to unset
+
+
+class Finding(NamedTuple):
+    """One problem. A rule leaves `rule` and `cause` out, and the runner fills them in."""
+
+    severity: str
+    message: str
+    evidence: tuple[str, ...] = ()
+    remedy: Remedy = Remedy()
+    rule: str = ""
+    cause: str | None = None
+    where: str = ""  # "train.ipynb, cell 3, line 2", "attempt 2"
+    likely: bool = False  # the evidence is indirect
+    # The rest steers `rank` and `remedy`, and is not reported.
+    symptom: bool = False  # another finding may explain it
+    needs_install: bool = False  # other packages cure it: the resolver supplies the commands
+    unusable: tuple[str, ...] = ()  # installed packages whose files must be replaced, whatever the version
+    snapshot: int | None = None  # its place in `Case.snapshots`, where the finding is about one
+
+
+class Skipped(NamedTuple):
+    """A rule that applies but could not be checked."""
+
+    rule: str
+    reason: str

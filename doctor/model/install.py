@@ -1,0 +1,30 @@
+"""What an install line or a requirements file asks for."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Wanted(NamedTuple):
+    text: str  # as written
+    name: str | None  # normalised; None where it cannot be told, as for a folder
+    specifier: str = ""  # valid for `SpecifierSet`; "==1.13" for a wheel's link too
+    extras: tuple[str, ...] = ()
+    marker: str | None = None
+    url: str | None = None  # a link or a path
+    tags: tuple[str, ...] = ()  # from a wheel's file name
+    where: str = ""  # "requirements.txt, line 3"
+
+
+class Install(NamedTuple):
+    wanted: tuple[Wanted, ...] = ()
+    action: str = "install"  # or "uninstall"
+    constraints: tuple[Wanted, ...] = ()
+    requirement_files: tuple[str, ...] = ()  # named by -r and not read
+    constraint_files: tuple[str, ...] = ()  # named by -c and not read
+    upgrade: bool = False
+    reinstall: bool = False
+    no_deps: bool = False
+    index_url: str | None = None
+    extra_index_urls: tuple[str, ...] = ()
+    find_links: tuple[str, ...] = ()

@@ -1,0 +1,46 @@
+"""What every command returns."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from doctor.model.finding import ERROR, Finding, Skipped
+from doctor.model.plan import Plan
+from doctor.model.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from doctor.model.applied import Applied
+    from doctor.model.diff import Diff
+    from doctor.model.hosts import Hosts
+    from doctor.model.memory import Memory
+    from doctor.model.rule import RuleInfo
+    from doctor.model.selftest import Selftest
+    from wheel_index.index import Index
+
+
+class Report(NamedTuple):
+    command: str
+    findings: tuple[Finding, ...] = ()  # the likeliest root cause first
+    skipped: tuple[Skipped, ...] = ()
+    verdict: str = ""  # the first line, where the usual count of errors and warnings would mislead
+    snapshot: Snapshot | None = None
+    index_date: str | None = None
+    local: bool = True  # False: it is about pasted text, so nothing of this machine may touch it
+    planned: bool = False  # True: a plan was sought, so no plan means that none exists
+    # Each part below has a view of the same name in `render.views`, and is a key of the JSON.
+    plan: Plan | None = None
+    applied: Applied | None = None
+    selftest: Selftest | None = None
+    memory: Memory | None = None
+    diff: Diff | None = None
+    hosts: Hosts | None = None
+    rules: tuple[RuleInfo, ...] | None = None
+    index: Index | None = None
+
+    @property
+    def exit_code(self) -> int:
+        failed = self.selftest is not None and not self.selftest.passed
+        return int(failed or any(finding.severity == ERROR for finding in self.findings))
+
+
+PARTS = Report._fields[Report._fields.index("plan") :]

@@ -1,0 +1,1 @@
+"""Rules that judge what notebooks and scripts would do."""

@@ -1,0 +1,98 @@
+"""How a rule is written.
+
+A rule is a generator under a decorator. Its docstring is its reference page: a one-line summary, then why
+the fault happens and what cures it.
+"""
+
+from __future__ import annotations
+
+from typing import Callable, Iterable, NamedTuple, Union
+
+from doctor.model.case import Case
+from doctor.model.finding import Finding
+from doctor.model.rule import RuleInfo
+from doctor.model.snapshot import Snapshot
+from wheel_index.index import Index
+
+
+class Unknown(NamedTuple):
+    """What a rule yields when it applies but cannot tell. It is reported as skipped."""
+
+    reason: str
+
+
+Verdicts = Iterable[Union[Finding, Unknown]]
+CaseCheck = Callable[[Case, Index], Verdicts]
+SnapshotCheck = Callable[[Snapshot, Index], Verdicts]
+
+
+class Rule(NamedTuple):
+    info: RuleInfo
+    check: CaseCheck
+
+
+# The facts that a rule may need, each a field of the snapshot or of its system, as a reason names them.
+_FACTS = {
+    "python": "the Python version",
+    "glibc": "the glibc version",
+    "variables": "the environment variables",
+    "tpu": "the TPU hardware",
+    "modules": "the import paths",
+    "binaries": "the installed binaries",
+    "leftovers": "the package folders",
+    "path_pip": "the pip on PATH",
+    "ram_bytes": "the amount of RAM",
+}
+
+
+def case_rule(
+    id: str, cause: str | None, *, looks_like: tuple[str, ...] = ()
+) -> Callable[[CaseCheck], Rule]:
+    """A rule that sees the whole case, once."""
+    return lambda check: Rule(_info(id, cause, check.__doc__, looks_like), check)
+
+
+def rule(
+    id: str,
+    cause: str | None,
+    *,
+    about: tuple[str, ...] = (),
+    needs: tuple[str, ...] = (),
+    looks_like: tuple[str, ...] = (),
+) -> Callable[[SnapshotCheck], Rule]:
+    """A rule that sees each snapshot in turn.
+
+    It applies where all the packages that it is `about` are there, and is skipped where a fact that it
+    `needs` was not seen.
+    """
+
+    def define(check: SnapshotCheck) -> Rule:
+        def check_each(case: Case, index: Index) -> Verdicts:
+            for place, env in enumerate(case.snapshots):
+                if any(env.lacks(name) for name in about):
+                    continue
+                gap = _first_gap(env, about, needs)
+                for verdict in [Unknown(gap)] if gap else check(env, index):
+                    if isinstance(verdict, Finding):
+                        verdict = verdict._replace(snapshot=place, where=verdict.where or env.label)
+                    yield verdict
+
+        return Rule(_info(id, cause, check.__doc__, looks_like), check_each)
+
+    return define
+
+
+def _first_gap(env: Snapshot, about: tuple[str, ...], needs: tuple[str, ...]) -> str | None:
+    for name in about:
+        if name not in env.packages:
+            return f"whether {name} is installed was not seen"
+    for fact in needs:
+        if getattr(env.system if fact in env.system._fields else env, fact) is None:
+            why = env.gaps.get(fact)
+            return f"{_FACTS[fact]} could not be read: {why}" if why else f"nothing shows {_FACTS[fact]}"
+    return None
+
+
+def _info(id: str, cause: str | None, docstring: str | None, looks_like: tuple[str, ...]) -> RuleInfo:
+    summary, *paragraphs = (" ".join(part.split()) for part in (docstring or "").split("\n\n"))
+    return RuleInfo(id, cause, summary, "\n\n".join(paragraphs), looks_like)

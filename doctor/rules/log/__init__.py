@@ -1,0 +1,1 @@
+"""Rules that judge what a pasted log shows."""

@@ -1,0 +1,77 @@
+"""Which wheels fit which machine. The machine is an argument, so any machine can judge any other."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterable, NamedTuple
+
+from packaging.tags import Tag, compatible_tags, cpython_tags, parse_tag
+from packaging.version import Version
+
+_LEGACY_MANYLINUX = {"manylinux1": "2_5", "manylinux2010": "2_12", "manylinux2014": "2_17"}
+_LINUX_PLATFORM = re.compile(r"(?:(many|musl)linux_(\d{1,3})_(\d{1,3})|linux)_(.+)")
+_OTHER_SYSTEMS = {"macosx": "macos", "win": "windows"}
+
+
+class Target(NamedTuple):
+    """An interpreter and its system. What is `None` is unknown, and is no reason to refuse a wheel."""
+
+    python: tuple[int, int]
+    implementation: str = "cpython"
+    abi: str | None = None
+    os: str | None = None
+    machine: str | None = None
+    libc: str | None = None
+    glibc: Version | None = None
+
+    @property
+    def python_name(self) -> str:
+        return "{}.{}".format(*self.python)
+
+    @property
+    def abi_tag(self) -> str:
+        return self.abi or "cp{}{}{}".format(*self.python, "m" if self.python < (3, 8) else "")
+
+    def accepts(self, tags: Iterable[str]) -> bool:
+        """Whether pip would take a wheel with these tags, each written "cp38-cp38-linux_x86_64"."""
+        return any(self._fits_python(tag) and self._fits_platform(tag.platform) for tag in _parse(tags))
+
+    def accepts_python(self, tags: Iterable[str]) -> bool:
+        return any(self._fits_python(tag) for tag in _parse(tags))
+
+    def _fits_python(self, tag: Tag) -> bool:
+        platforms = [tag.platform]
+        if self.implementation != "cpython":
+            return tag.abi == self.abi or tag in compatible_tags(self.python, platforms=platforms)
+        interpreter = "cp{}{}".format(*self.python)
+        return tag in cpython_tags(self.python, [self.abi_tag], platforms) or tag in compatible_tags(
+            self.python, interpreter, platforms
+        )
+
+    def _fits_platform(self, platform: str) -> bool:
+        if platform == "any":
+            return True
+        first, _, rest = platform.partition("_")
+        if first in _LEGACY_MANYLINUX:
+            platform = f"manylinux_{_LEGACY_MANYLINUX[first]}_{rest}"
+        linux = _LINUX_PLATFORM.fullmatch(platform)
+        if linux is None:
+            # No TPU runs these systems, so the system's name is all that is compared.
+            system = next((name for start, name in _OTHER_SYSTEMS.items() if first.startswith(start)), None)
+            return self.os is None or self.os == system or (system is None and self.os != "linux")
+        family, major, minor, machine = linux.groups()
+        if self.os not in (None, "linux") or self.machine not in (None, machine):
+            return False
+        if family == "many":
+            return self.libc != "musl" and (self.glibc is None or self.glibc >= Version(f"{major}.{minor}"))
+        return family is None or self.libc != "glibc"
+
+
+def _parse(tags: Iterable[str]) -> list[Tag]:
+    parsed: list[Tag] = []
+    for text in tags:
+        try:
+            parsed.extend(parse_tag(text))
+        except ValueError:
+            continue
+    return parsed

@@ -1,0 +1,56 @@
+"""Versions as they are met in the wild, where not every one is valid."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+_LONGEST_VERSION = 100
+
+
+@lru_cache(maxsize=1024)
+def parse_version(text: str | None) -> Version | None:
+    if not text or len(text) > _LONGEST_VERSION:
+        return None
+    try:
+        return Version(text)
+    except ValueError:
+        return None
+
+
+@lru_cache(maxsize=256)
+def _specifier(text: str) -> SpecifierSet:
+    return SpecifierSet(text)
+
+
+def base(version: Version) -> Version:
+    """2.6.0.dev20241028+cpu -> 2.6.0."""
+    return Version(version.base_version)
+
+
+def public(version: Version) -> Version:
+    """2.6.0+cpu -> 2.6.0."""
+    return Version(version.public)
+
+
+def series(version: Version) -> tuple[int, int]:
+    return version.major, version.minor
+
+
+def is_nightly(version: Version) -> bool:
+    """Whether this is a build between releases: 2.9.0.dev20250801, 2.1.0a0+fe05266 or 2.5.0+git9fbd64a."""
+    local = version.local or ""
+    is_commit = len(local) >= 7 and all(c in "0123456789abcdef" for c in local)
+    return version.is_prerelease or is_commit or local.startswith("git")
+
+
+def allows(specifier: str, version: Version) -> bool:
+    """Whether an installed version meets a requirement, as pip sees it."""
+    return _specifier(specifier).contains(version, prereleases=True)
+
+
+def within(window: str, version: Version) -> bool:
+    """Whether a version is in one of the index's windows. A nightly counts as the release it leads to."""
+    return allows(window, base(version))
