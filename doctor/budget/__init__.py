@@ -1,0 +1,7 @@
+"""The arithmetic of memory, shared by `memory`, `check` and `explain`. It reads nothing and is quick to import."""
+
+from doctor.budget.amounts import parameters_text
+from doctor.budget.estimate import host_bytes, largest_model
+from doctor.budget.known import known_parameters
+
+__all__ = ["host_bytes", "known_parameters", "largest_model", "parameters_text"]
