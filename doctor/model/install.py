@@ -14,6 +14,7 @@ class Wanted(NamedTuple):
     url: str | None = None  # a link or a path
     tags: tuple[str, ...] = ()  # from a wheel's file name
     where: str = ""  # "requirements.txt, line 3"
+    unread: str = ""  # why what it asks for cannot be told: it holds a variable, or it is not valid
 
 
 class Install(NamedTuple):
@@ -28,3 +29,6 @@ class Install(NamedTuple):
     index_url: str | None = None
     extra_index_urls: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
+    pre: bool = False  # pre-releases are welcome
+    python: str | None = None  # the pip or Python that it names, where that is not a bare `pip` or `python`
+    target: str | None = None  # the folder of --target, --prefix or --root

@@ -1,0 +1,88 @@
+"""Splitting shell text into commands and words.
+
+`shlex` will not do: it raises on a stray quote, loses positions, and knows neither redirections nor the
+`{expression}` of a notebook.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Iterator, NamedTuple, Sequence
+
+_WORD_PART = r"""
+    \\\r?\n | \\. | '[^']*' | "(?:[^"\\]|\\[\s\S])*"
+    | \$\([^()\n]{0,500}\) | `[^`\n]{0,500}` | \{[^\s{}][^{}\n]{0,500}\}
+    | (?<=[\w\],])<(?=[=\d])  # numpy<2: a shell would look for the file "2", which nobody means
+    | [^\s'"\\;&|()<>$`{]+ | [$`{'"\\]
+"""
+_TOKEN = re.compile(
+    rf"""
+    (?P<blank> [^\S\n]+ | \\[ \t]*\r?\n | \#[^\n]* )
+    | (?P<redirect> (?:\d|&)? (?:>>?|<<?<?) &? )
+    | (?P<end> \|\| | && | [\n;&|()] )
+    | (?P<word> (?:{_WORD_PART})+ )
+    """,
+    re.VERBOSE,
+)
+_QUOTING = re.compile(r"""\\\r?\n|\\(.)|'([^']*)'|"((?:[^"\\]|\\[\s\S])*)\"""")
+_ESCAPE_IN_QUOTES = re.compile(r'\\\r?\n|\\([$`"\\])')
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+_VARIABLE = re.compile(r"\$[\w{(@*]|\{.*\}|`", re.DOTALL)
+# Prompts, keywords and wrappers: the command proper comes after them.
+_LEAD_INS = {"$", "!", "%", "RUN", "if", "then", "else", "do", "{", "sudo", "env", "time", "nohup", "exec"}
+
+
+class Word(NamedTuple):
+    text: str  # without its quotes
+    start: int
+    end: int
+
+
+class Command(NamedTuple):
+    words: tuple[Word, ...]
+    line: int  # counted from 0
+    fallback: bool = False  # it follows `||`, so it runs only if the command before it fails
+
+    @property
+    def texts(self) -> list[str]:
+        return [word.text for word in self.words]
+
+
+def split_commands(text: str) -> Iterator[Command]:
+    """Each simple command, without its redirections."""
+    words: list[Word] = []
+    line = counted = 0
+    redirected = fallback = False
+    for token in _TOKEN.finditer(text + "\n\n"):  # a last backslash swallows one line end
+        if token["redirect"]:
+            redirected = True
+        elif token["word"]:
+            if not redirected:
+                words.append(Word(_QUOTING.sub(_unquoted, token[0]), token.start(), token.end()))
+            redirected = False
+        elif token["end"]:
+            if words:
+                line += text.count("\n", counted, words[0].start)
+                counted = words[0].start
+                yield Command(tuple(words), line, fallback)
+            fallback = token[0] == "||" or (fallback and not words)
+            words, redirected = [], False
+
+
+def command_proper(words: Sequence[str]) -> list[str]:
+    """The program and its arguments: "!sudo -H A=1 pip list" gives ["pip", "list"]."""
+    for place, word in enumerate(words):
+        bare = word.lstrip("!%")
+        if bare and bare not in _LEAD_INS and not bare.startswith("-") and not _ASSIGNMENT.match(bare):
+            return [bare, *words[place + 1 :]]
+    return []
+
+
+def has_variable(word: str) -> bool:
+    """Whether a shell or a notebook would put something else in part of this word."""
+    return bool(_VARIABLE.search(word[:4000]))
+
+
+def _unquoted(match: re.Match[str]) -> str:
+    escaped, single, double = match.groups()
+    return escaped or single or _ESCAPE_IN_QUOTES.sub(lambda inner: inner[1] or "", double or "")
