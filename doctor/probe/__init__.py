@@ -1,0 +1,1 @@
+"""Examines a live interpreter from outside, and gives a snapshot of it."""

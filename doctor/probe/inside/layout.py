@@ -1,0 +1,47 @@
+"""Where the stack's packages keep their compiled parts and their version."""
+
+import os
+import re
+from importlib.machinery import EXTENSION_SUFFIXES
+
+from .files import names_in, read_text
+
+# Each package's main extension, without its suffix, from the package's folder. The first one found counts.
+EXTENSIONS = {
+    "torch": ("_C",),
+    "torch-xla": ("../_XLAC",),
+    "torchvision": ("_C", "_C_stable"),
+    "torchaudio": ("lib/libtorchaudio", "lib/_torchaudio", "_torchaudio"),
+    "torchtext": ("lib/libtorchtext", "_torchtext"),
+    "numpy": ("_core/_multiarray_umath", "core/_multiarray_umath"),
+}
+_ASSIGNMENT = re.compile(r"^(\w+)(?: *:[^=\n]+)? *= *(?:['\"]([^'\"\n]{1,100})['\"]|None\b)", re.MULTILINE)
+
+
+def extension_at(stem: str) -> "str | None":
+    """The extension module with this path and any suffix: the one that Python would import, if any."""
+    for suffix in EXTENSION_SUFFIXES:
+        if os.path.isfile(stem + suffix):
+            return stem + suffix
+    folder, start = os.path.split(stem + ".")
+    others = (name for name in names_in(folder) if name.startswith(start) and name.endswith((".so", ".pyd")))
+    return next((os.path.join(folder, name) for name in others), None)
+
+
+def main_extension(package: str, home: str) -> "str | None":
+    paths = (extension_at(os.path.normpath(os.path.join(home, stem))) for stem in EXTENSIONS.get(package, ()))
+    return next(filter(None, paths), None)
+
+
+def is_importable(path: str) -> bool:
+    return "." + os.path.basename(path).partition(".")[2] in EXTENSION_SUFFIXES
+
+
+def abi_in_name(path: str) -> "str | None":
+    match = re.search(r"\.(?:(?:cpython-|cp)(\d+[a-z]*)[-.]|(abi3)\.)", os.path.basename(path))
+    return (match.group(2) or "cp" + match.group(1)) if match else None
+
+
+def declared_in_source(home: str) -> "dict[str, str]":
+    """The constants in a package's version.py, which is read and not run. `None` is given as empty text."""
+    return dict(_ASSIGNMENT.findall(read_text(os.path.join(home, "version.py"), 8192)))

@@ -1,0 +1,81 @@
+"""A library's dynamic symbols. Exports are looked up by hash, as the loader does, and never listed."""
+
+import struct
+
+from .elf import DT_GNU_HASH, DT_HASH, DT_SYMTAB, DT_VERSYM, LONGEST_LIST, Elf, ElfError
+
+STB_GLOBAL = 1
+MOST_IMPORTS = 50000
+
+
+def gnu_hash(name: bytes) -> int:
+    value = 5381
+    for byte in name:
+        value = (value * 33 + byte) & 0xFFFFFFFF
+    return value
+
+
+def sysv_hash(name: bytes) -> int:
+    value = 0
+    for byte in name:
+        value = (value << 4) + byte
+        value = (value ^ (value >> 24 & 0xF0)) & 0x0FFFFFFF
+    return value
+
+
+class Symbols:
+    def __init__(self, elf: Elf) -> None:
+        self._elf = elf
+        self._entry = struct.Struct(elf.order + ("IBxH16x" if elf.wide else "I8xBxH"))  # name, kind, section
+        symbols, gnu = elf.table(DT_SYMTAB), elf.table(DT_GNU_HASH)
+        hashes = elf.table(DT_HASH) if gnu is None else gnu
+        if symbols is None or hashes is None:
+            raise ElfError("has no table of symbols")
+        self._symbols, self._gnu = symbols, gnu is not None
+        # A GNU table leaves out the first `_unhashed` symbols, among which are all the undefined ones.
+        # The older table has the number of all symbols in that place.
+        self._bucket_count, self._unhashed = elf.unpack("II", hashes)
+        if not self._bucket_count:
+            raise ElfError("is corrupt: its hash table is empty")
+        filter_size = elf.unpack("I", hashes + 8)[0] * (8 if elf.wide else 4)
+        start = hashes + (16 + filter_size if self._gnu else 8)
+        self._buckets = elf.read(start, 4 * self._bucket_count)
+        self._chains = start + len(self._buckets)
+
+    def required(self) -> "list[bytes]":
+        """The undefined symbols that are not weak and carry no version."""
+        elf = self._elf
+        entries = self._entry.iter_unpack(elf.read(self._symbols, self._unhashed * self._entry.size))
+        table = elf.table(DT_VERSYM)
+        versions = (1,) * self._unhashed if table is None else elf.unpack(f"{self._unhashed}H", table)
+        names = [
+            name
+            for (name, kind, section), version in zip(entries, versions)
+            if not section and kind >> 4 == STB_GLOBAL and version & 0x7FFF < 2
+        ]
+        if len(names) > MOST_IMPORTS:
+            raise ElfError("is corrupt: it needs too many symbols")
+        return [elf.string(name) for name in names]
+
+    def defines(self, name: bytes, hashed: int) -> bool:
+        """`hashed` is `gnu_hash(name)`, which the caller works out once for all libraries."""
+        elf = self._elf
+        bucket = (hashed if self._gnu else sysv_hash(name)) % self._bucket_count
+        (index,) = struct.unpack_from(elf.order + "I", self._buckets, 4 * bucket)
+        for _ in range(LONGEST_LIST):
+            if not index:
+                return False
+            if self._gnu:
+                (link,) = elf.unpack("I", self._chains + 4 * max(index - self._unhashed, 0))
+                candidate, following = link | 1 == hashed | 1, 0 if link & 1 else index + 1
+            else:
+                candidate, following = True, elf.unpack("I", self._chains + 4 * index)[0]
+            if candidate and self._is_definition(index, name):
+                return True
+            index = following
+        raise ElfError("is corrupt: a list has no end")
+
+    def _is_definition(self, index: int, name: bytes) -> bool:
+        size = self._entry.size
+        text, kind, section = self._entry.unpack(self._elf.read(self._symbols + index * size, size))
+        return bool(section and kind >> 4) and self._elf.string(text) == name
