@@ -1,4 +1,4 @@
-"""The arithmetic of memory, shared by `memory`, `check` and `explain`. It reads nothing and is quick to import."""
+"""The arithmetic of memory, shared by `memory`, `check` and `explain`. It is quick to import."""
 
 from doctor.budget.amounts import parameters_text
 from doctor.budget.estimate import host_bytes, largest_model

@@ -34,6 +34,10 @@ class Job(NamedTuple):
         return self.parameters * DTYPE_BYTES[self.dtype]
 
     @property
+    def training_bytes(self) -> int:
+        return self.weight_bytes * TRAINING_COPIES[self.optimizer]
+
+    @property
     def workers(self) -> int:
         """Processes beside the parent. SPMD drives every device from the parent itself."""
         return 0 if self.sharding == "spmd" else _divide_up(self.replicas, self.replicas_per_process)
@@ -58,7 +62,7 @@ class Job(NamedTuple):
 
     @property
     def device_bytes(self) -> int:
-        return _divide_up(self.weight_bytes * (1 + TRAINING_COPIES[self.optimizer]), self.shards)
+        return _divide_up(self.weight_bytes + self.training_bytes, self.shards)
 
 
 def host_bytes(
@@ -69,7 +73,7 @@ def host_bytes(
 
 
 def largest_model(ram_bytes: int, replicas: int) -> int:
-    """The most parameters that each forked replica can load in fp32; 0 where the processes alone fill the RAM."""
+    """The most parameters that each forked replica can load in fp32. It may be 0."""
     job = Job(1, replicas)
     return max(0, ram_bytes - job.process_bytes) // (job.host_copies * job.weight_bytes)
 

@@ -1,0 +1,115 @@
+"""A model on the Hugging Face hub: its list of files from the API, and their headers by range requests."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any, Callable
+from urllib.parse import quote
+
+from doctor import net
+from doctor.budget.amounts import MOST_PARAMETERS
+from doctor.errors import DoctorError
+from doctor.weights.layout import copies_in
+from doctor.weights.safetensors import json_object
+from doctor.weights.store import Store, read_store
+from doctor.weights.tensors import QUANTISED_NOTE, ModelSize, is_count
+from doctor.weights.window import BLOCK, HEADER_LIMIT, Window
+
+# With more shards than this, the hub's own total saves a request for each, and buffers hardly matter.
+_FEW_SHARDS = 4
+
+
+def read_hub(name: str, say: Callable[[str], None]) -> ModelSize:
+    offline = os.environ.get("HF_HUB_OFFLINE") or os.environ.get("TRANSFORMERS_OFFLINE") or ""
+    if offline.upper() in ("1", "ON", "YES", "TRUE"):
+        raise DoctorError("HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set")
+    say(f"Asking the hub about {name}")
+    info = json_object(_get(f"api/models/{name}", HEADER_LIMIT).body)
+    if info is None:
+        raise DoctorError("the hub's answer is not JSON (is HF_ENDPOINT right?)")
+    total = _hub_total(info)
+    siblings = info.get("siblings")
+    listed = (
+        [row.get("rfilename") for row in siblings if isinstance(row, dict)]
+        if isinstance(siblings, list)
+        else []
+    )
+    names = frozenset(file for file in listed if isinstance(file, str))
+    copies = copies_in("", names)
+    if total and copies and len(copies[0].files) > _FEW_SHARDS:
+        return total
+
+    def open_file(file: str) -> Window:
+        say(f"Reading the header of {file}")
+        return _open(f"{name}/resolve/main/{quote(file, errors='replace')}")
+
+    try:
+        size = read_store(Store(name, names, open_file))
+    except DoctorError as error:
+        # A gated model shows its total to anyone, and its files only to those who were let in.
+        if total is None or any(copy.stem == "adapter_model" for copy in copies):
+            raise
+        return total._replace(notes=(*total.notes, f"Its headers were not read: {error}."))
+    return size._replace(counted=f"on the hub, {size.counted}")
+
+
+def _hub_total(info: dict[str, Any]) -> ModelSize | None:
+    summary = info.get("safetensors")
+    if not isinstance(summary, dict):
+        return None
+    total: Any = summary.get("total")
+    if not (is_count(total) and 0 < total <= MOST_PARAMETERS):
+        return None
+    by_dtype = summary.get("parameters")
+    rows = by_dtype.items() if isinstance(by_dtype, dict) else ()
+    packed = sum(values for dtype, values in rows if dtype in ("I32", "U8", "U32") and is_count(values))
+    notes = (QUANTISED_NOTE,) if packed > total / 10 else ()
+    return ModelSize(total, "from the hub's total, which includes buffers", notes)
+
+
+def _open(path: str) -> Window:
+    first_block, size = _range(path, 0, BLOCK)
+    return Window(size, lambda offset, length: _range(path, offset, length)[0], first_block)
+
+
+def _range(path: str, offset: int, length: int) -> tuple[bytes, int]:
+    """Some of a file, and its whole size. The limit cuts off a server that sends the weights instead."""
+    wanted = {"Range": f"bytes={offset}-{offset + length - 1}", "Accept-Encoding": "identity"}
+    response = _get(path, length, wanted)
+    if response.status == 200 and offset == 0:
+        return response.body, len(response.body)
+    sent = re.fullmatch(r"bytes (\d{1,18})-\d+/(\d{1,18})", response.headers.get("Content-Range", ""))
+    if not sent or int(sent[1]) != offset or len(response.body) != min(length, int(sent[2]) - offset):
+        raise DoctorError("the hub did not send the part of the file that was asked for")
+    return response.body, int(sent[2])
+
+
+def _get(path: str, limit: int, headers: dict[str, str] | None = None) -> net.Response:
+    endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+    token = (os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN") or "").strip()
+    if not re.fullmatch(r"[!-~]*", token):
+        raise DoctorError("HF_TOKEN holds characters that no token has")
+    # requests drops this header when it is redirected to another host, as it is for large files.
+    authorization = {"Authorization": f"Bearer {token}"} if token else {}
+    response = net.get(
+        f"{endpoint}/{path}", limit=max(limit, BLOCK), headers={**authorization, **(headers or {})}
+    )
+    if response.status not in (200, 206):
+        raise DoctorError(_refusal(response, bool(token)))
+    return response
+
+
+def _refusal(response: net.Response, has_token: bool) -> str:
+    code = response.headers.get("X-Error-Code")
+    if code == "GatedRepo":
+        return "the model is gated: accept its terms on the hub, and set HF_TOKEN"
+    if code == "EntryNotFound":
+        return "the hub lacks a file that it lists"
+    # To a stranger, the hub says 401 both of a private model and of one that does not exist.
+    if response.status in (401, 404):
+        private = "HF_TOKEN does not give access to it" if has_token else "it is private and needs HF_TOKEN"
+        return f"the hub has no such model, or {private}"
+    if response.status == 429:
+        return "the hub limits requests from here for now (HTTP 429)"
+    return f"the hub answered HTTP {response.status}"
