@@ -15,11 +15,10 @@ class Release(NamedTuple):
     tpu_node: bool = False  # it can drive a remote TPU
     glibc: Optional[str] = None  # what its extension really needs, whatever its tag says
     cxx11_abi: Optional[bool] = None
-    # Other torch releases that are known to load it, or known not to. Of the rest, nothing is claimed.
-    also_torch: Tuple[str, ...] = ()
-    not_torch: Tuple[str, ...] = ()
+    also_torch: Tuple[str, ...] = ()  # patch releases that are known to load it
     libtpu: Tuple[str, ...] = ()  # the pin first, then releases that stand in for it
     bad_libtpu: Optional[str] = None  # the window that is known to abort with it
+    undeclared: Tuple[str, ...] = ()  # what it imports, torch aside, without requiring it
 
 
 class Wheel(NamedTuple):
@@ -28,13 +27,14 @@ class Wheel(NamedTuple):
     version: str  # as in the file name: "2.1.0+libtpu"
     pythons: Tuple[str, ...]
     platform: str
-    use: str  # "tpu-vm", "tpu-node", "colab" (its remote TPU) or "cuda"
+    use: str  # one of `WHEEL_USES`
     status: str  # one of `LINK_STATUSES`
     source: str
     folder: Optional[str] = None  # the link without the file name; None: on the package index
-    torch_build: Optional[str] = None  # the special build of torch that it needs
+    extra: Tuple[str, ...] = ()  # what its recipe installs beside it
 
 
+WHEEL_USES = ("tpu-vm", "colab", "tpu-node", "cuda")  # "colab" is its remote TPU, which had its own build
 # Best first. "seen": a Colab image installed it. "documented": upstream's docs give it.
 LINK_STATUSES = ("published", "seen", "documented", "likely-dead", "dead")
 

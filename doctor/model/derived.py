@@ -1,0 +1,64 @@
+"""Facts that follow from a snapshot, and that the rules and the resolver must read the same way."""
+
+from __future__ import annotations
+
+from doctor.model.snapshot import Binary, Package, Snapshot
+from wheel_index.compatibility import LIBTPUS, is_libtpu_marker
+from wheel_index.index import Index
+
+
+def binaries_of(env: Snapshot, package: str) -> list[Binary]:
+    """The package's extensions that Python would load, and that were read whole."""
+    return [
+        binary
+        for binary in env.binaries or ()
+        if binary.package == package and binary.importable and not (binary.damaged or binary.unread)
+    ]
+
+
+def links_with_torch(env: Snapshot, package: str) -> bool | None:
+    """Whether torch has every function that the package's extensions take from it; None if not compared."""
+    compared = [binary for binary in binaries_of(env, package) if binary.symbols_compared]
+    return not any(binary.symbols_missing for binary in compared) if compared else None
+
+
+def is_absent(env: Snapshot, package: str) -> bool:
+    """Neither installed nor importable in some other way, as a source tree on PYTHONPATH is."""
+    found = (module for module in env.modules or () if module.package == package and module.path)
+    return env.lacks(package) and not any(module.source == "elsewhere" for module in found)
+
+
+def build_of(package: Package) -> str | None:
+    """ "cpu", "cu121" or the like, from the binaries or else from the version's local part."""
+    local = (package.parsed.local or "") if package.parsed else ""
+    if package.build or not local.startswith(("cpu", "cu", "rocm")):
+        return package.build
+    return local if local.startswith("rocm") else local.partition(".")[0]
+
+
+def libtpu_packages(env: Snapshot) -> list[Package]:
+    found = (env.packages[name] for name in LIBTPUS if name in env.packages)
+    return [package for package in found if not is_libtpu_marker(package.parsed)]
+
+
+def bundles_libtpu(xla: Package) -> bool:
+    return bool(xla.bundles_libtpu or (xla.parsed and xla.parsed.local == "libtpu"))
+
+
+def own_libtpu_path(env: Snapshot) -> str | None:
+    """TPU_LIBRARY_PATH, unless it only leads to the installed package, as `import jax` makes it do."""
+    path = env.variable("TPU_LIBRARY_PATH")
+    folders = [package.location for package in libtpu_packages(env) if package.location]
+    in_package = any(path == f"{folder}/libtpu/libtpu.so" for folder in folders)
+    return path if path and not in_package and env.libtpu_path_exists is not False else None
+
+
+def other_stack(env: Snapshot, index: Index) -> str | None:
+    """The name of a stack that the index does not describe: a vendor's own build, or the successor alone."""
+    xla = env.version_of("torch-xla")
+    local = (xla.local or "") if xla else ""
+    for vendor in index.vendors:
+        if any(name in env.packages for name in vendor.packages) or local.startswith(vendor.local_versions):
+            return vendor.name
+    successor = index.successor.package
+    return successor if successor in env.packages and "torch-xla" not in env.packages else None
