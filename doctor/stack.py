@@ -72,3 +72,8 @@ ADDRESS_VARIABLES = (
     "TPU_WORKER_HOSTNAMES",
     "TPU_PROCESS_ADDRESSES",
 )
+
+
+def spelt(name: str) -> str:
+    """A normalised name as its users write it."""
+    return "torch_xla" if name == "torch-xla" else name

@@ -1,0 +1,56 @@
+"""A report as JSON. docs/report-format.md and report.schema.json describe it, and programs rely on it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from doctor.model.finding import Finding
+from doctor.model.report import PARTS, Report
+from doctor.model.snapshot import Snapshot
+from doctor.version import __version__
+from wheel_index.records import to_json
+
+SCHEMA = 1
+
+
+def report_json(report: Report) -> dict[str, Any]:
+    data: dict[str, Any] = {
+        "schema": SCHEMA,
+        "xla_doctor": __version__,
+        "command": report.command,
+        "findings": [_finding(finding) for finding in report.findings],
+        "skipped": to_json(report.skipped),
+    }
+    if report.index_date:
+        data["index_date"] = report.index_date
+    if report.snapshot:
+        data["snapshot"] = snapshot_json(report.snapshot)
+    for name in PARTS:
+        if getattr(report, name) is not None:
+            data[name] = to_json(getattr(report, name))
+    if report.plan:
+        data["plan"] = {key: data["plan"][key] for key in ("requirements", "commands", "changes")}
+    elif report.planned:
+        data["plan"] = None
+    return data
+
+
+def snapshot_json(snapshot: Snapshot) -> dict[str, Any]:
+    data: dict[str, Any] = _without_defaults(snapshot._replace(dependents=None))
+    return {"version": snapshot.version, **data}
+
+
+def _without_defaults(value: Any) -> Any:
+    """Most fields of a snapshot hold their default. Leaving those out keeps a pasted report short."""
+    if hasattr(value, "_fields"):
+        defaults = value._field_defaults
+        fields = zip(value._fields, value)
+        return {name: _without_defaults(item) for name, item in fields if defaults.get(name, ...) != item}
+    if isinstance(value, dict):
+        return {key: _without_defaults(item) for key, item in value.items()}
+    return [_without_defaults(item) for item in value] if isinstance(value, tuple) else value
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    fields = ("rule", "cause", "severity", "message", "evidence", "remedy", "where", "likely")
+    return {name: to_json(getattr(finding, name)) for name in fields}

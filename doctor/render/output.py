@@ -1,0 +1,103 @@
+"""Showing a report, an error or progress. All of it passes through `privacy` here."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+from typing import Callable, Iterator, TextIO
+
+from doctor.model.report import Report
+from doctor.privacy import scrub, scrub_text
+from doctor.render import terminal
+from doctor.render.as_json import SCHEMA, report_json
+from doctor.render.document import document
+from doctor.render.plain import one_line
+
+_ASCII = str.maketrans({"✗": "x", "✓": "+", "│": "|", "█": "#", "░": "."})
+
+
+def render(report: Report, format: str) -> str:
+    """`format` is "terminal" (without colour), "json", "markdown" or "html"; for a plan also "cell" or
+    "requirements"."""
+    report = scrub(report, local=report.local, for_posting=format == "markdown")
+    if format == "json":
+        return json.dumps(report_json(report), indent=2) + "\n"
+    if format == "markdown":
+        from doctor.render.issue import issue_markdown
+
+        return issue_markdown(report)
+    if format == "html":
+        from doctor.render.html import html
+
+        return html(document(report))
+    if format in ("cell", "requirements") and report.plan:
+        from doctor.render.plan_files import plan_file
+
+        return plan_file(report, format)
+    return terminal.plain(terminal.lines(document(report), _width(sys.stdout)))
+
+
+def show(report: Report, format: str) -> None:
+    if format == "terminal" and _wants_colour(sys.stdout):
+        lines = terminal.lines(document(scrub(report, local=report.local)), _width(sys.stdout))
+        _write_in_colour(lines, sys.stdout)
+    else:
+        # A file that is being redirected must not fill with the reasons why there is no plan.
+        failed = format in ("cell", "requirements") and not report.plan
+        _write(render(report, format), sys.stderr if failed else sys.stdout)
+
+
+def show_error(message: str, *, as_json: bool = False) -> None:
+    message = one_line(scrub_text(message))
+    with contextlib.suppress(OSError):
+        _write(f"xla-doctor: {message}\n", sys.stderr)
+        if as_json:
+            _write(json.dumps({"schema": SCHEMA, "findings": [], "error": message}) + "\n", sys.stdout)
+
+
+@contextlib.contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """Gives `say(text)`, which shows one step on standard error."""
+
+    def say(text: str) -> None:
+        # Work goes on though nobody reads: a closed pipe must not stop an install half-way.
+        with contextlib.suppress(OSError):
+            _write(one_line(scrub_text(text)) + "\n", sys.stderr)
+
+    yield say
+
+
+def _wants_colour(stream: TextIO) -> bool:
+    if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        return False
+    return stream.isatty() or bool(os.environ.get("FORCE_COLOR"))
+
+
+def _width(stream: TextIO) -> int:
+    try:
+        return max(40, min(terminal.WIDTH, os.get_terminal_size(stream.fileno()).columns or terminal.WIDTH))
+    except (OSError, ValueError):
+        return terminal.WIDTH
+
+
+def _write_in_colour(lines: list[terminal.Line], stream: TextIO) -> None:
+    # Only rich's styles: its console takes longer to import than the whole check takes to run.
+    from rich.color import ColorSystem
+    from rich.style import Style
+
+    def paint(text: str, style: str) -> str:
+        return Style.parse(style).render(text, color_system=ColorSystem.STANDARD) if style.strip() else text
+
+    _write(terminal.plain([(paint(text, style), "") for text, style in line] for line in lines), stream)
+
+
+def _write(text: str, stream: TextIO) -> None:
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    try:
+        text.encode(encoding)
+    except UnicodeEncodeError:
+        text = text.translate(_ASCII).encode(encoding, "replace").decode(encoding)
+    stream.write(text)
+    stream.flush()

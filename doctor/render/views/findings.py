@@ -1,0 +1,66 @@
+"""Each problem: what is wrong, the evidence, what to run. Then what could not be checked."""
+
+from __future__ import annotations
+
+from doctor.model.finding import Finding
+from doctor.model.report import Report
+from doctor.render.blocks import Block, Code, Folded, Group, Heading, Paragraph, Quote
+from doctor.render.shell import shell_lines, variable_lines
+from doctor.units import count
+
+
+def blocks(report: Report) -> list[Block]:
+    # One plan cures many findings. Its commands are shown once.
+    shown = {shell_lines(report.plan.commands)} if report.plan else set()
+    groups: list[Block] = []
+    for finding in report.findings:
+        body: list[Block] = [Paragraph(f"At: {finding.where}", "quiet")] if finding.where else []
+        if finding.evidence:
+            body.append(Quote(finding.evidence))
+        body += _remedy(finding, report, shown)
+        message = finding.message
+        if finding.likely and "likely" not in message.lower():
+            message += " (likely)"
+        groups.append(Group(Heading(message, finding.severity, finding.rule), tuple(body)))
+    return groups
+
+
+def _remedy(finding: Finding, report: Report, shown: set[str]) -> list[Block]:
+    remedy = finding.remedy
+    body: list[Block] = [Paragraph(remedy.text)] if remedy.text else []
+    if remedy.variables:
+        body.append(_variables(remedy.variables, report))
+    commands = shell_lines(remedy.commands)
+    if commands in shown or remedy.code in shown:
+        if not report.plan:
+            body.append(Paragraph("The cure above is for this too."))
+    elif remedy.code:
+        body.append(Code(remedy.code, "python"))
+    elif commands:
+        fixable = finding.needs_install and report.local and not finding.where and report.command != "fix"
+        body += [Paragraph("Run 'xla-doctor fix', or:")] if fixable else []
+        body.append(Code(commands))
+    shown.update(filter(None, (remedy.code or commands,)))
+    return body
+
+
+def _variables(variables: dict[str, str | None], report: Report) -> Code:
+    env = report.snapshot
+    notebook = env is not None and (env.kernel is not None or env.system.platform in ("colab", "kaggle"))
+    # The loader reads its path as a process starts, so a kernel cannot change its own.
+    notebook = notebook and "LD_LIBRARY_PATH" not in variables
+    return Code(variable_lines(variables, notebook=notebook), "python" if notebook else "sh")
+
+
+def skipped_blocks(report: Report) -> list[Block]:
+    reasons: dict[str, list[str]] = {}
+    for skip in report.skipped:
+        reasons.setdefault(skip.reason, []).append(skip.rule)
+    if not reasons:
+        return []
+    lines = tuple(Paragraph(f"{', '.join(rules)}: {reason}", "quiet") for reason, rules in reasons.items())
+    if report.local:
+        return [Group(Heading("Not checked"), lines)]
+    # A paste never shows everything, and the list would outweigh the answer.
+    total = count(len({skip.rule for skip in report.skipped}), "check")
+    return [Paragraph(f"The text shows too little for {total}.", "quiet"), Folded("Not checked", lines)]

@@ -1,0 +1,29 @@
+"""What would change, and the commands that change it."""
+
+from __future__ import annotations
+
+from doctor.model.plan import Change
+from doctor.model.report import Report
+from doctor.render.blocks import Block, Code, Group, Heading, Paragraph, Table
+from doctor.render.shell import shell_lines
+from doctor.stack import spelt
+
+
+def blocks(report: Report) -> list[Block]:
+    plan = report.plan
+    assert plan is not None
+    if not plan.commands:
+        return [Paragraph("No package needs changing.")]
+    commands = Code(shell_lines(plan.commands))
+    if report.command == "resolve":
+        return [commands]
+    changes = Table((), tuple((spelt(change.name), _what(change)) for change in plan.changes))
+    return [Group(Heading("Plan"), (changes, commands))]
+
+
+def _what(change: Change) -> str:
+    if change.new is None:
+        return f"remove {change.old or ''}"
+    if change.old is None:
+        return f"add {change.new}"
+    return f"{change.old}, installed anew" if change.old == change.new else f"{change.old} -> {change.new}"
