@@ -1,6 +1,6 @@
 """The rows of the index. Each names its source. A window is a specifier, read by `versions.within`."""
 
-from typing import NamedTuple, Optional, Tuple
+from typing import Dict, NamedTuple, Optional, Tuple
 
 
 class Release(NamedTuple):
@@ -31,7 +31,7 @@ class Wheel(NamedTuple):
     status: str  # one of `LINK_STATUSES`
     source: str
     folder: Optional[str] = None  # the link without the file name; None: on the package index
-    extra: Tuple[str, ...] = ()  # what its recipe installs beside it
+    beside: Dict[str, str] = {}  # the packages, and their versions, that its recipe adds
 
 
 WHEEL_USES = ("tpu-vm", "colab", "tpu-node", "cuda")  # "colab" is its remote TPU, which had its own build

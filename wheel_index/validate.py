@@ -6,7 +6,6 @@ import datetime
 import re
 from typing import Any, Iterator
 
-from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
@@ -54,8 +53,8 @@ def _is_sound(kind: str, field: str, value: Any) -> bool:
         return bool(re.fullmatch(r"https?://[\w.:/%+~-]+", value))
     if field in _NAME_FIELDS:
         return bool(re.fullmatch(r"[a-z][a-z0-9_-]*", value))
-    if field == "extra":
-        return _parses(Requirement, value) and Requirement(value).url is None
+    if field == "beside":
+        return all(_is_sound(kind, "package", k) and _is_sound(kind, "version", v) for k, v in value.items())
     choices = {"status": LINK_STATUSES, "use": WHEEL_USES, "runtimes": ("pjrt", "xrt")}
     if field in choices:
         return value in choices[field]

@@ -21,12 +21,13 @@ def add_ignore(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_formats(parser: argparse.ArgumentParser) -> None:
+def add_formats(parser: argparse.ArgumentParser) -> argparse._MutuallyExclusiveGroup:
     formats = parser.add_mutually_exclusive_group()
     for name, purpose in (("json", "one JSON object"), ("markdown", "Markdown, for pasting into an issue")):
         formats.add_argument(
             f"--{name}", dest="format", action="store_const", const=name, help=f"print {purpose}"
         )
+    return formats
 
 
 def add_torch_index(parser: argparse.ArgumentParser) -> None:

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from doctor.model.finding import Finding, Remedy
+
+_NO_REMEDY = Remedy()
+
 
 class RuleInfo(NamedTuple):
     id: str  # stable once released
@@ -11,3 +15,9 @@ class RuleInfo(NamedTuple):
     summary: str  # one line
     explanation: str  # why it happens and what cures it
     looks_like: tuple[str, ...] = ()  # the error texts that people search for
+
+    def finding(
+        self, severity: str, message: str, evidence: tuple[str, ...] = (), remedy: Remedy = _NO_REMEDY
+    ) -> Finding:
+        """A finding under this id, for a command that reports an outcome itself."""
+        return Finding(severity, message, evidence, remedy, self.id, self.cause)

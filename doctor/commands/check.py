@@ -1,0 +1,30 @@
+"""`check`: judge an environment, and files against it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Sequence
+
+from doctor.probe import launch
+
+if TYPE_CHECKING:
+    from doctor.model.report import Report
+
+
+def check(paths: Sequence[str] = (), *, python: str | None = None, ignore: Sequence[str] = ()) -> Report:
+    # The probe works in its own process while this one imports the rest.
+    pending = launch.start(python)
+
+    from doctor.commands.diagnose import diagnose
+    from doctor.current_index import current_index
+    from doctor.model.case import Case
+
+    index = current_index()
+    env = pending.snapshot(index)
+    if not paths:
+        return diagnose("check", Case((env,)), index, ignore)
+
+    from doctor.source.read import read_files
+
+    reading = read_files(paths, env, index)
+    case = Case((env, *reading.snapshots), programs=tuple(reading.programs))
+    return diagnose("check", case, index, ignore, skipped=reading.skipped)

@@ -1,0 +1,38 @@
+"""A plan as a notebook cell or a requirements file, with all else that the report says as comments."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+
+from doctor.model.plan import Plan
+from doctor.model.report import Report
+from doctor.render.plain import one_line
+from doctor.render.shell import shell_line
+
+
+def plan_file(report: Report, format: str) -> str:
+    assert report.plan is not None
+    remarks = [report.verdict, *(f"{item.message}. {item.remedy.text}" for item in report.findings)]
+    comments = [f"# {line}" for remark in remarks for line in textwrap.wrap(one_line(remark), 78)]
+    return "\n".join((*comments, *(_cell if format == "cell" else _requirements)(report.plan))) + "\n"
+
+
+def _cell(plan: Plan) -> list[str]:
+    """`%pip` installs for the kernel's own interpreter, which `!pip` need not."""
+    lines = []
+    for step, command in zip(plan.steps, plan.commands):
+        arguments = list(command[command.index(step.action) :])
+        if "--python" in arguments:
+            del arguments[1:3]
+        lines.append(f"%pip {shell_line(arguments)}")
+    return [*lines, "# If torch was already imported, restart the kernel now."]
+
+
+def _requirements(plan: Plan) -> list[str]:
+    # A file has one index for all its packages. A page of links for each keeps the others off torch's index.
+    links = [link for step in plan.steps for link in step.find_links]
+    for step in plan.steps:
+        if step.index_url:
+            links += (f"{step.index_url.rstrip('/')}/{re.split('=', text)[0]}/" for text in step.requirements)
+    return [*(f"--find-links {link}" for link in dict.fromkeys(links)), *plan.steps[-1].requirements]

@@ -1,0 +1,95 @@
+"""What a user should know before running a plan."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from packaging.utils import canonicalize_name
+
+from doctor.model.derived import build_of
+from doctor.model.finding import NOTE, WARNING, Finding, Remedy
+from doctor.resolve.choice import WorkingSet
+from doctor.resolve.problem import Problem, marker_holds
+from doctor.rules.outcomes.resolve import PLAN_BREAKS, PLAN_LINK, PLAN_UNTRIED
+from doctor.stack import spelt
+from doctor.units import count
+from wheel_index.compatibility import COMPANIONS
+from wheel_index.index import Index
+from wheel_index.versions import allows
+
+
+def caveats(working: WorkingSet, problem: Problem, index: Index, torch_index: str | None) -> list[Finding]:
+    return [
+        *_links(working),
+        *_untried(working, index),
+        *_wrong_build(working, problem, torch_index),
+        *_broken_dependents(working, problem),
+    ]
+
+
+def _links(working: WorkingSet) -> Iterator[Finding]:
+    for choice in working.moves:
+        if choice.wheel is None or choice.wheel.url is None:
+            continue
+        if choice.wheel.row.status == "likely-dead":
+            message = f"The link to torch_xla {choice.version} is probably gone, as are TPU Nodes"
+            advice = (
+                "Upstream dropped that bucket in 2024, and Colab and Google Cloud have since retired the remote "
+                "TPU. Today's TPU runtimes and TPU VMs take a current release from the package index."
+            )
+        else:
+            message = f"torch_xla {choice.version} comes from a link that may be gone"
+            advice = "Upstream documented it once. Whether it loads on this glibc is not known either."
+        yield PLAN_LINK.finding(WARNING, message, (choice.wheel.url,), Remedy(advice))
+
+
+def _untried(working: WorkingSet, index: Index) -> Iterator[Finding]:
+    torch, xla = working.choices["torch"], working.choices.get("torch-xla")
+    if working.untried_pair and xla and working.release and not (torch.stays and xla.stays):
+        message = f"torch_xla {xla.version} was built for torch {working.release.torch}, not {torch.version}"
+        advice = "Upstream allows patch releases, and the selftest shows whether this one loads."
+        yield PLAN_UNTRIED.finding(NOTE, message, remedy=Remedy(advice))
+    for choice in working.choices.values():
+        name = f"{spelt(choice.name)} {choice.version}"
+        if choice.unknown and not choice.stays:
+            yield PLAN_UNTRIED.finding(WARNING, index.not_known(f"{choice.name}{choice.specifier}"))
+        elif choice.doubtful and not choice.stays:
+            message = f"{name} may fail in this set, but nothing else meets the requirements"
+            yield PLAN_UNTRIED.finding(WARNING, message)
+
+
+def _wrong_build(working: WorkingSet, problem: Problem, torch_index: str | None) -> Iterator[Finding]:
+    torch = problem.installed("torch")
+    if torch_index or not (torch and working.choices["torch"].stays and build_of(torch) == "cpu"):
+        return
+    for choice in working.moves:
+        if choice.name in COMPANIONS and choice.version:
+            message = (
+                f"pip's own index may give a CUDA build of {choice.name}, which this CPU torch cannot load"
+            )
+            advice = "Name an index of CPU builds with --torch-index."
+            yield PLAN_UNTRIED.finding(WARNING, message, remedy=Remedy(advice))
+
+
+def _broken_dependents(working: WorkingSet, problem: Problem) -> Iterator[Finding]:
+    moves = {choice.name: choice for choice in working.moves}
+    broken: dict[str, list[str]] = {}
+    for dependent in problem.env.dependents or ():
+        from packaging.requirements import InvalidRequirement, Requirement  # slow, and only `fix` gets here
+
+        try:
+            requirement = Requirement(dependent.requirement)
+        except InvalidRequirement:
+            continue
+        move = moves.get(canonicalize_name(requirement.name))
+        applies = marker_holds(requirement.marker and str(requirement.marker), problem.target)
+        if move is None or dependent.name in moves or not applies:
+            continue
+        if move.version is None or not allows(str(requirement.specifier), move.version):
+            line = f"{dependent.name} {dependent.version} requires {requirement.name}{requirement.specifier}"
+            broken.setdefault(move.name, []).append(line)
+    for name, lines in broken.items():
+        verb = "Moving" if moves[name].version else "Removing"
+        message = f"{verb} {spelt(name)} would break {count(len(lines), 'other package')}"
+        advice = f"Move or remove them afterwards, or hold it with --keep {spelt(name)}."
+        yield PLAN_BREAKS.finding(WARNING, message, tuple(lines), Remedy(advice))

@@ -1,0 +1,44 @@
+"""The resolver's one entry."""
+
+from __future__ import annotations
+
+from doctor.errors import DoctorError
+from doctor.model.derived import other_stack
+from doctor.model.finding import NOTE, Remedy
+from doctor.model.plan import Plan
+from doctor.resolve.caveats import caveats
+from doctor.resolve.problem import pose
+from doctor.resolve.request import Request, Resolution
+from doctor.resolve.search import best_set
+from doctor.resolve.steps import plan_for
+from doctor.resolve.torch_index import build_from, index_for_companions, index_for_new_torch
+from doctor.rules.outcomes.resolve import PLAN_LEAVES_STACK
+from wheel_index.index import Index
+
+
+def resolve(request: Request, index: Index) -> Resolution:
+    target = request.env.target()
+    if target is None:
+        raise DoctorError("the Python version is not known, so no wheel can be chosen")
+    problem = pose(request, target)
+    torch_index = index_for_new_torch(request, index)
+
+    stack = other_stack(problem.env, index)
+    if stack:
+        advice = Remedy("Its versions are its maker's to choose: follow that maker's install instructions.")
+        note = PLAN_LEAVES_STACK.finding(NOTE, f"The {stack} stack is left as it is", remedy=advice)
+        return Resolution(Plan({}), (note,))
+
+    working = best_set(problem, index, build_from(torch_index))
+    if working is None:
+        from doctor.resolve.conflict import explain_conflict
+
+        return Resolution(None, (explain_conflict(problem, index),))
+
+    xla = working.choices.get("torch-xla")
+    if working.choices["torch"].stays:
+        torch_index = index_for_companions(request, index)
+    elif xla and xla.wheel and xla.wheel.url and request.torch_index is None:
+        torch_index = None  # upstream tried these early wheels only with the package index's torch
+    plan = plan_for(working, problem, request, index, torch_index)
+    return Resolution(plan, tuple(caveats(working, problem, index, torch_index)))

@@ -1,0 +1,124 @@
+"""From a working set to the runs of pip that reach it."""
+
+from __future__ import annotations
+
+from doctor.model.install import Wanted
+from doctor.model.plan import Change, Plan, Step
+from doctor.resolve.choice import Choice, WorkingSet
+from doctor.resolve.pip_commands import command
+from doctor.resolve.problem import Problem, applicable
+from doctor.resolve.request import Request
+from doctor.stack import spelt
+from wheel_index.compatibility import COMPANIONS, LIBTPUS
+from wheel_index.index import Index
+from wheel_index.versions import allows, public
+
+# torch_xla's own extras pin a libtpu that not every Python has. The plan names one itself.
+_REPLACED_EXTRAS = ("tpu", "tpuvm")
+
+
+def plan_for(
+    working: WorkingSet, problem: Problem, request: Request, index: Index, torch_index: str | None
+) -> Plan:
+    wanted = applicable(request.wanted, problem.target)
+    installs = [choice for choice in working.moves if choice.version]
+    removals = [choice.name for choice in working.moves if not choice.version]
+    others = [item for item in wanted if item.name not in working.choices]
+    others += [
+        Wanted(name, name, f"=={version}")
+        for choice in installs
+        for name, version in (choice.wheel.row.beside.items() if choice.wheel else ())
+        if not problem.includes(name)
+    ]
+
+    steps = _pip_upgrade(working, problem, index)
+    if removals:
+        steps.append(Step("uninstall", tuple(map(spelt, removals))))
+    steps += _first_steps(installs, problem, torch_index)
+    # This last step brings the dependencies. If the CPU index failed, it also brings torch from pip's own.
+    texts = [_requirement(choice, wanted) for choice in installs] + [_as_written(item) for item in others]
+    if texts:
+        links = tuple(dict.fromkeys((*_find_links(installs), *request.find_links)))
+        steps.append(Step("install", tuple(dict.fromkeys(texts)), find_links=links))
+
+    requirements = {name: _specifier(choice) for name, choice in working.choices.items() if choice.version}
+    requirements.update({item.name: item.specifier for item in others if item.name})
+    changes = tuple(_change(choice, problem) for choice in working.moves)
+    return Plan(requirements, tuple(steps), tuple(command(step, request.env) for step in steps), changes)
+
+
+def _pip_upgrade(working: WorkingSet, problem: Problem, index: Index) -> list[Step]:
+    pip, behaviour = problem.env.version_of("pip"), "pip-knows-manylinux-2-x"
+    tagged = any(
+        choice.wheel and choice.wheel.row.platform.startswith("manylinux_") for choice in working.moves
+    )
+    if pip is None or not tagged or index.behaves(behaviour, pip):
+        return []
+    return [Step("install", (f"pip{index.behaviour(behaviour).versions}",))]
+
+
+def _first_steps(installs: list[Choice], problem: Problem, torch_index: str | None) -> list[Step]:
+    """What a plain install would get wrong: it takes torch from the wrong index, and leaves in place files
+    whose version already meets the requirement. Neither step brings dependencies."""
+    groups: dict[tuple[str | None, bool], list[Choice]] = {}
+    for choice in installs:
+        url = torch_index if choice.name in ("torch", *COMPANIONS) else None
+        installed = problem.env.version_of(choice.name)
+        unreadable = installed is None and choice.name in problem.env.packages
+        satisfied = unreadable or (installed is not None and allows(_specifier(choice), installed))
+        reinstall = satisfied and problem.env.packages[choice.name].sure
+        if url or reinstall:
+            groups.setdefault((url, reinstall), []).append(choice)
+    return [
+        Step(
+            "install", tuple(map(_pinned, group)), url, _find_links(group), no_deps=True, reinstall=reinstall
+        )
+        for (url, reinstall), group in groups.items()
+    ]
+
+
+def _specifier(choice: Choice) -> str:
+    assert choice.version is not None
+    return f"=={public(choice.version)}" if choice.specifier is None else choice.specifier
+
+
+def _link(choice: Choice) -> str | None:
+    return (choice.wheel and choice.wheel.url) or (choice.libtpu and choice.libtpu.url) or None
+
+
+def _pinned(choice: Choice) -> str:
+    return _link(choice) or f"{spelt(choice.name)}{_specifier(choice)}"
+
+
+def _requirement(choice: Choice, wanted: list[Wanted]) -> str:
+    own = [item for item in wanted if item.name == choice.name]
+    # A framework from the user's own link, such as a git branch, is theirs to choose.
+    linked = next((item for item in own if item.url), None)
+    if linked and choice.name not in ("torch", "torch-xla", *COMPANIONS, *LIBTPUS):
+        return _as_written(linked)
+    extras = {extra for item in own for extra in item.extras}
+    extras -= set(_REPLACED_EXTRAS if choice.name == "torch-xla" else ())
+    if not extras or _link(choice):
+        return _pinned(choice)
+    return f"{spelt(choice.name)}[{','.join(sorted(extras))}]{_specifier(choice)}"
+
+
+def _as_written(item: Wanted) -> str:
+    extras = f"[{','.join(item.extras)}]" if item.extras else ""
+    if item.url:
+        return f"{item.name}{extras} @ {item.url}" if item.name and extras and "://" in item.url else item.url
+    return f"{item.name}{extras}{item.specifier}" if item.name else item.text
+
+
+def _find_links(choices: list[Choice]) -> tuple[str, ...]:
+    return tuple(choice.libtpu.find_links for choice in choices if choice.libtpu and choice.libtpu.find_links)
+
+
+def _change(choice: Choice, problem: Problem) -> Change:
+    installed = problem.installed(choice.name)
+    old = (installed.version or "unknown") if installed else None
+    if choice.version is None:
+        return Change(choice.name, old, None)
+    return Change(
+        choice.name, old, str(choice.version) if choice.specifier is None else choice.specifier or "any"
+    )

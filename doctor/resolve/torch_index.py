@@ -1,0 +1,63 @@
+"""Where torch and its companions come from."""
+
+from __future__ import annotations
+
+import os
+import re
+from urllib.parse import urlsplit
+
+from doctor.errors import DoctorError
+from doctor.model.derived import build_of
+from doctor.model.snapshot import Snapshot
+from doctor.privacy import without_credentials
+from doctor.resolve.request import Request
+from wheel_index.index import Index
+
+
+def index_for_new_torch(request: Request, index: Index) -> str | None:
+    """PyTorch's CPU builds, a fifth of the size, unless the machine may use CUDA. None: pip's own index."""
+    chosen = _chosen(request)
+    if chosen:
+        return None if chosen == "none" else chosen
+    return None if _may_use_cuda(request.env) else index.link("torch-cpu")
+
+
+def index_for_companions(request: Request, index: Index) -> str | None:
+    """Where the companions of the installed torch were built: they must be of its build."""
+    chosen = _chosen(request)
+    if chosen:
+        return None if chosen == "none" else chosen
+    torch = request.env.packages["torch"]
+    build = build_of(torch) or ""
+    # The package index's own CUDA build has no local part in its version.
+    if build == "cpu" or (re.fullmatch(r"cu\d+", build) and "+" in (torch.version or "")):
+        return f"{index.link('torch-cpu').rpartition('/')[0]}/{build}"
+    return None
+
+
+def build_from(url: str | None) -> str | None:
+    folder = (url or "").rstrip("/").rpartition("/")[2]
+    return folder if re.fullmatch(r"cpu|cu\d+", folder) else None
+
+
+def _chosen(request: Request) -> str | None:
+    # What is said of a pasted report does not depend on this machine's settings.
+    setting = os.environ.get("XLA_DOCTOR_TORCH_INDEX") if request.env.origin != "paste" else None
+    given = request.torch_index if request.torch_index is not None else setting or None
+    if given is None or given.lower() == "none":
+        return given and "none"
+    try:
+        parts = urlsplit(given)
+        valid = parts.scheme == "file" or (parts.scheme in ("http", "https") and bool(parts.netloc))
+    except ValueError:
+        valid = False
+    if not valid or re.search(r"\s", given):
+        raise DoctorError(f"--torch-index takes an index's URL or 'none', not '{without_credentials(given)}'")
+    return given
+
+
+def _may_use_cuda(env: Snapshot) -> bool:
+    if env.system.nvidia_gpu is not None:
+        return env.system.nvidia_gpu
+    # Of a pasted report nothing may be known but that it has no TPU and no torch_xla in sight.
+    return not (env.tpu and (env.tpu.local or env.tpu.remote)) and "torch-xla" not in env.packages

@@ -1,0 +1,40 @@
+"""What the resolver reports."""
+
+from doctor.model.rule import RuleInfo
+
+NO_WORKING_SET = RuleInfo(
+    "no-working-set",
+    None,
+    "No set of packages meets all the constraints.",
+    "The finding names the fewest constraints that collide, and each single change that would let a set be "
+    "found. Its cause is that of the collision.",
+    ("ResolutionImpossible", "No matching distribution found for libtpu"),
+)
+PLAN_LINK = RuleInfo(
+    "plan-link-doubtful",
+    "wheel-python-mismatch",
+    "The plan needs a wheel from a link that may be gone.",
+    "Early releases were never put on a package index, and upstream has dropped the bucket that held most of "
+    "them. The doctor gives such a link only where nothing else fits, and never makes one up.",
+)
+PLAN_UNTRIED = RuleInfo(
+    "plan-untried",
+    None,
+    "The index cannot vouch for a part of the plan.",
+    "Your own requirements lead to a version that the index does not know, to a patch release of torch that "
+    "nobody is known to have tried with this torch_xla, or to a framework that may fail with it.",
+)
+PLAN_BREAKS = RuleInfo(
+    "plan-breaks-package",
+    None,
+    "The plan moves a package past what another installed package requires.",
+    "pip does not stop at this. Upgrade or remove the other package, or hold the first with --keep.",
+    ("pip's dependency resolver does not currently take into account all the packages that are installed",),
+)
+PLAN_LEAVES_STACK = RuleInfo(
+    "plan-leaves-stack",
+    None,
+    "No package is changed, because the stack is not one that the index describes.",
+    "AWS Neuron and Tenstorrent ship their own torch_xla with their own pins, and torch-tpu has other pins "
+    "again. Only their makers' instructions can mend them.",
+)
