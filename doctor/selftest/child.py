@@ -102,7 +102,8 @@ def sync() -> None:
 
 def hardware(device: Any) -> str:
     name = find("core.xla_model:xla_device_hw")
-    return str(name(device) if name else find("core.xla_model:xla_real_devices")([str(device)])[0])[:3]
+    real = name(device) if name else find("core.xla_model:xla_real_devices")([str(device)])[0]
+    return str(real).partition(":")[0]
 
 
 def contribution(ordinal: int, world: int) -> List[float]:
@@ -189,8 +190,8 @@ def replica(ordinal: int, how: str) -> None:
 
 def run_spawn(how: str, nprocs: Any) -> None:
     spawn = find("distributed.xla_multiprocessing:spawn")
-    early_spawn = find("experimental.pjrt:spawn")
-    if early_spawn and not find("runtime:world_size") and not takes(early_spawn, "start_method"):
+    pjrt_spawn = find("_internal.pjrt:spawn", "experimental.pjrt:spawn")
+    if pjrt_spawn and not takes(pjrt_spawn, "start_method"):
         os.chdir("/")  # it never forks, and a fresh `python -c` would import from the current folder
     watch_workers()
     try:
@@ -245,11 +246,11 @@ def wants_spmd() -> bool:
     return bool(is_spmd and is_spmd())
 
 
-def run_on_cpu(replicas: int, spmd_works: bool) -> None:
+def run_on_cpu(replicas: int) -> None:
     if takes(find("core.xla_model:reduce_scatter"), "use_global_device_ids") and not wants_spmd():
         emit("method", method="spawn", device="CPU")
         run_spawn("reduce-scatter" if replicas > 1 else "all-reduce", None)
-    elif spmd_works:
+    elif find("runtime:is_spmd"):
         emit("method", method="spmd", device="CPU")
         run_spmd()
     else:
@@ -290,7 +291,7 @@ def count_hosts() -> int:
         return 1
 
 
-def main(task: str, size: str = "", *flags: str) -> None:
+def main(task: str, size: str = "") -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash must not leave gigabytes in the user's folder
     try:
         for module in ("torch", "torch_xla"):
@@ -299,7 +300,7 @@ def main(task: str, size: str = "", *flags: str) -> None:
         importlib.import_module("torch_xla.core.xla_model")
         emit("loaded")
         if task == "cpu":
-            run_on_cpu(int(size), "spmd" in flags)
+            run_on_cpu(int(size))
         elif task == "tpu":
             run_on_tpu(size == "one")
         emit("done")

@@ -52,8 +52,7 @@ def run_selftest(
         one = 1 in (target.replicas, env.tpu.replicas if env.tpu else None)
         arguments, variables = ["tpu", "one" if one else "all"], users_variables()
     else:
-        arguments = ["cpu", str(target.replicas), *(["spmd"] if _shards_on_cpu(env, index) else [])]
-        variables = cpu_variables(target.replicas or 1)
+        arguments, variables = ["cpu", str(target.replicas)], cpu_variables(target.replicas or 1)
 
     began = time.monotonic()
     run = run_child(_interpreter(env), arguments, variables, timeout, _narrator(say))
@@ -85,11 +84,6 @@ def _hopeless(env: Snapshot, target: Target) -> Finding | None:
     if absent and (env.variable("PJRT_DEVICE") or "").upper().startswith("TPU"):
         return failure(outcomes.WRONG_DEVICE, f"The selftest cannot run: {target.why}, and there is none")
     return None
-
-
-def _shards_on_cpu(env: Snapshot, index: Index) -> bool:
-    version = env.version_of("torch-xla")
-    return version is not None and index.behaves("selftest-spmd-on-cpu", version)
 
 
 def _narrator(say: Callable[[str], None]) -> Callable[[Transcript], None]:
