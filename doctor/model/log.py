@@ -1,0 +1,40 @@
+"""What a pasted log shows to have happened."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Match(NamedTuple):
+    """The first place where a signature's text appears."""
+
+    signature: str
+    evidence: tuple[str, ...]  # "line 12: ..."
+    values: dict[str, str] = {}  # what stood in the wording's named holes
+    caller: str | None = None  # the installed package of the traceback's last frame
+    snapshot: int | None = None  # the attempt that it belongs to
+
+
+class Failure(NamedTuple):
+    """An exception or a fatal check, whether or not a signature knows it."""
+
+    kind: str  # "ImportError", "Check failed"
+    evidence: str
+    snapshot: int | None = None
+
+
+class Workload(NamedTuple):
+    """The model that a report names, and how many copies of it ran."""
+
+    model: str
+    parameters: int
+    replicas: int | None = None
+
+
+class Log(NamedTuple):
+    matches: tuple[Match, ...] = ()
+    # Without those that only say that some other process died.
+    failures: tuple[Failure, ...] = ()
+    # The attempts whose tracebacks pass through a torch_xla that had loaded.
+    xla_ran: frozenset[int] = frozenset()
+    workload: Workload | None = None

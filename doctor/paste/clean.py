@@ -1,0 +1,96 @@
+"""Undoing what terminals, editors, browsers and log collectors do to a text."""
+
+from __future__ import annotations
+
+import html
+import re
+from typing import Iterator
+
+_PIECE = 1 << 19
+
+_LOOKALIKES = {
+    "'": "‘’‚‛′",
+    '"': "“”„‟″",
+    "-": "‐‑‒–−•◦▪‣●·",
+    "--": "—",
+    "...": "…",
+    " ": "\xa0\u2002\u2003\u2007\u2009\u200a\u202f\u3000│┃❱",
+    "\n": "\x85\u2028\u2029",
+    "": "\ufeff\u200b\u200c\u200d\u2060\xad",
+}
+# The escape itself may have been lost, or spelt out, on the way.
+_TERMINAL_CODES = (
+    ("\x1b", re.compile(r"\x1b(?:\[[0-9;?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\(B)?")),
+    ("[0m", re.compile(r"(?:[\ufffd␛←]|\^\[|\\(?:x1b|u001b|033|e))?\[\d[\d;]{0,30}m")),
+)
+_TAG = re.compile(
+    r"<(/?)(br|p|div|li|tr|h[1-6]|pre|details|summary|blockquote|ul|ol|table|tbody|thead|html|body"
+    r"|td|th|code|span|a|b|i|em|strong|tt|font)(?: [^<>\n]{0,500})?/?>"
+)
+_ENTITY = re.compile(r"&(?:amp;)?#?\w{2,8};")
+_DATE = r"(?:\d{4}[-/]\d\d[-/]\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d|[ ]UTC)?"
+_PREFIX = re.compile(
+    rf"""\n(?=[\d>\[(#\ ])(?:
+        \ {{0,3}}>(?!>>\ )                                # quoting
+      | \[{_DATE}\]
+      | {_DATE}:?
+      | \[(?:rank|default|worker|task|replica)?[ ]?\d{{1,5}}(?:,\d{{1,5}})?\](?:<std(?:out|err)>)?:?
+      | \(\w{{1,40}}\ pid=\d{{1,9}}[^()\n]{{0,40}}\)      # Ray
+      | \d{{1,6}}\.\ds\s{{1,4}}\d{{1,7}}(?=\s)            # Kaggle's log
+      | \#\d{{1,3}}\ \d{{1,5}}\.\d{{1,3}}(?=\ )           # Docker
+      | \d{{1,4}}:(?=\ )                                  # Slurm
+    )\ ?""",
+    re.VERBOSE,
+)
+_MOST_PREFIXES = 6
+
+
+def clean(text: str) -> str:
+    """Plain lines, each between two line feeds."""
+    return "".join([*map(_clean_piece, _pieces(text)), "\n"])
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Runs of whole lines: small copies keep the memory low, and most need few of the steps."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + _PIECE, start + 2 * _PIECE)
+        end = end if end >= 0 else start + 2 * _PIECE
+        piece = text[start:end]
+        # The CR of a CRLF that is cut in two.
+        yield ("" if start else "\n") + (piece.rstrip("\r") if text[end : end + 1] == "\n" else piece)
+        start = end
+
+
+def _clean_piece(text: str) -> str:
+    if "\r" in text:
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    if "\\n  File " in text:  # a traceback inside a JSON string
+        text = text.replace("\\n", "\n").replace('\\"', '"')
+    if "</" in text or "<br" in text:
+        text = _TAG.sub(_without_tag, text)
+    if "&" in text:
+        text = _ENTITY.sub(lambda entity: html.unescape(entity[0].replace("&amp;", "&")), text)
+    for sign, code in _TERMINAL_CODES:
+        if sign in text:
+            text = code.sub("", text)
+    if not text.isascii():
+        for plain, lookalikes in _LOOKALIKES.items():
+            for lookalike in lookalikes:
+                text = text.replace(lookalike, plain)
+    text = text.replace("\\_", "_")  # Markdown's escape
+    for _ in range(_MOST_PREFIXES):
+        text, stripped = _PREFIX.subn("\n", text)
+        if not stripped:
+            break
+    return text
+
+
+def _without_tag(tag: re.Match[str]) -> str:
+    closing, name = tag.groups()
+    if name in ("td", "th"):
+        return " " if closing else ""
+    if name in ("code", "span", "a", "b", "i", "em", "strong", "tt", "font"):
+        return ""
+    ends_line = closing or name == "br"
+    return "\n" if ends_line and tag.string[tag.end() : tag.end() + 1] != "\n" else ""

@@ -1,0 +1,78 @@
+"""Finding the signatures' texts in a paste."""
+
+from __future__ import annotations
+
+import heapq
+import re
+from functools import lru_cache
+from itertools import islice
+from typing import Iterator
+
+from doctor.model.log import Match
+from doctor.paste.text import Text
+from doctor.paste.tracebacks import caller_at
+from doctor.signatures.load import Context, Signature, signatures
+from doctor.signatures.wording import Wording, wordings
+
+# Of one wording's matches in one block, so that a log made of near misses stays quick.
+_MOST_TRIES = 60
+
+
+def find_matches(text: Text) -> list[tuple[int, Match]]:
+    """Each signature's first match, with its place."""
+    search = _Search(text)
+    found = (search.first(signature) for signature in signatures())
+    return [match for match in found if match]
+
+
+@lru_cache(maxsize=None)
+def _known_words() -> frozenset[bytes]:
+    quotes = (part.says for each in signatures() for part in (each, *each.when, *each.unless))
+    return frozenset(word for says in quotes for wording in wordings(says) for word in wording.words)
+
+
+class _Search:
+    def __init__(self, text: Text) -> None:
+        self.text = text
+        self.block_words = [_known_words().intersection(block.vocabulary.split()) for block in text.blocks]
+        self.words = frozenset().union(*self.block_words)
+        self.possible: dict[tuple[str, ...], list[Wording]] = {}
+        self.anywhere: dict[tuple[str, ...], bool] = {}
+
+    def first(self, signature: Signature) -> tuple[int, Match] | None:
+        if not all(self._wordings(part.says) for part in (signature, *signature.when)):
+            return None
+        for match in self._matches(signature.says):
+            spans = {name: match.span(name) for name in match.groupdict()}
+            values = {name: self.text.plain[start:end] for name, (start, end) in spans.items()}
+            if not all(self._holds(context, match) for context in signature.when):
+                continue
+            if any(self._holds(context, match) for context in signature.unless):
+                continue
+            caller = caller_at(self.text, match.start())
+            own = values.get("module", "").partition(".")[0]
+            callers = [own if name == "itself" else name for name in signature.called_by]
+            if not callers or caller in callers:
+                evidence = (self.text.quote(*match.span()),)
+                return match.start(), Match(signature.id, evidence, values, caller)
+        return None
+
+    def _wordings(self, says: tuple[str, ...]) -> list[Wording]:
+        if says not in self.possible:
+            self.possible[says] = [wording for wording in wordings(says) if wording.words <= self.words]
+        return self.possible[says]
+
+    def _matches(self, says: tuple[str, ...]) -> Iterator[re.Match[bytes]]:
+        for block, words in zip(self.text.blocks, self.block_words):
+            patterns = (wording.pattern for wording in self._wordings(says) if wording.words <= words)
+            found = (islice(self.text.find_in(block, pattern), _MOST_TRIES) for pattern in patterns)
+            yield from heapq.merge(*found, key=lambda match: match.start())
+
+    def _holds(self, context: Context, match: re.Match[bytes]) -> bool:
+        if context.before or context.after:
+            start, end = max(0, match.start() - context.before), match.end() + context.after
+            patterns = (wording.pattern for wording in self._wordings(context.says))
+            return any(pattern.search(self.text.folded, start, end) for pattern in patterns)
+        if context.says not in self.anywhere:
+            self.anywhere[context.says] = any(self._matches(context.says))
+        return self.anywhere[context.says]

@@ -1,0 +1,180 @@
+"""Every place where a paste shows the version of a package of the stack."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterator, NamedTuple
+from urllib.parse import unquote
+
+from doctor.installs.lines import parse_install_line
+from doctor.model.snapshot import Package
+from doctor.paste.text import Text
+from doctor.stack import PACKAGES
+from wheel_index.versions import parse_version
+
+# How a version came to be shown.
+LISTED = "listed"  # in a package list, an environment block or a path
+INSTALLED = "installed"  # in the installer's report of what it did
+ASKED = "asked"  # in an install line, or a wheel's name
+MENTIONED = "mentioned"  # in a sentence
+PRESENT = "present"  # no version: a traceback passes through it
+
+_MOST_INSTALL_LINES = 200
+_VERSION = (
+    r"\d{1,4}(?:\.\d{1,9}){1,3}(?:(?:a|b|rc|\.?dev|\.post)\d{0,14}){0,2}(?:\+[a-z0-9]+(?:\.[a-z0-9]+)*)?"
+)
+_ALIASES = {"pytorch": "torch", "pytorch-xla": "torch-xla"}
+_NAME = "|".join(name.replace("-", "[-_ /]") for name in sorted([*PACKAGES, *_ALIASES], key=len)[::-1])
+_STEMS = sorted(
+    {re.split("-", name)[0][:5] for name in PACKAGES if not name.startswith("pytorch")} | {"torch"}
+)
+# What may stand between a name and its version, after the name's first letters.
+_AFTER_STEM = (
+    r"[a-z]{0,8}(?:[-_ /]{1,3}[a-z]{2,9}){0,3}"
+    r"(?:\.__version__\)?[\s:=]{1,8}|\nversion: | {0,3}(?:[(\[][^()\n]{0,40}[)\]])?[ :=]{1,80}|-)v?\d"
+)
+_NAME_AND_VERSION = re.compile(
+    rf"(?<![\w.-])(?P<name>{_NAME})(?:\[\w+\])?(?P<label>[ _]{{1,3}}version|\.__version__\)?|\nversion)?"
+    rf"(?: {{0,3}}[(\[][^()\n]{{0,40}}[)\]])?(?P<link>[\s:=]{{1,80}}|-)v?(?P<version>{_VERSION})".encode()
+)
+_WHEEL = re.compile(r"([A-Za-z_]+)-([^-/\s]+)-((?:cp|py)\d+[\w.]*-\w+-[\w.]+)\.whl$")
+_LIST_START = re.compile(
+    rb"[\s+#-]*(?:\d{1,2}[.)] +)?(?:name: +)?|.*\[(?:pip3?|conda)\] +|(?:.* )?\S+==\S+ +"
+)
+_LIST_END = re.compile(rb"[\s,;]*(?:$|[(\[#<]|/|\S+==|\S+ +\S+ *$|\S*\d\S* *$)")
+_NOT_IN_USE = re.compile(
+    rb"(?:requires?|requirement|depends on|from|for|installation:|uninstall\w+|build|but) +$"
+)
+
+
+class Sighting(NamedTuple):
+    start: int
+    end: int
+    kind: str
+    package: Package
+
+
+def find_packages(text: Text) -> list[Sighting]:
+    readers = (_named_versions, _wheels, _installer_reports, _install_lines, _frames)
+    found = (sighting for reader in readers for sighting in reader(text))
+    return sorted((each for each in found if each.package.name in PACKAGES), key=lambda each: each.start)
+
+
+def normalised(name: str) -> str:
+    name = re.sub(r"[-_ /.]+", "-", name.lower())
+    return _ALIASES.get(name, name)
+
+
+def _package(name: str, version: str | None, *, sure: bool = True) -> Package:
+    parsed = parse_version(version)
+    name = normalised(name)
+    build = parsed.local if parsed and re.fullmatch(r"cpu|cu\d+|rocm[\d.]+", parsed.local or "") else None
+    # "torch 2.5" may be any 2.5.x, while torch_xla's older releases really have two parts.
+    exact = parsed is None or len(parsed.release) > 2 or name == "torch-xla"
+    return Package(name, str(parsed) if parsed else None, sure=sure and exact, build=build)
+
+
+def _named_versions(text: Text) -> Iterator[Sighting]:
+    starts = set()
+    for stem in _STEMS:
+        for hit in text.find(stem, stem + _AFTER_STEM):
+            # The stem may be in the middle of the name, as in pytorch-lightning.
+            for match in _NAME_AND_VERSION.finditer(text.folded, max(0, hit.start() - 8), hit.end() + 60):
+                kind = _kind(text, match) if match.start() not in starts else None
+                starts.add(match.start())
+                if kind:
+                    package = _package(
+                        match["name"].decode(), match["version"].decode(), sure=kind != MENTIONED
+                    )
+                    yield Sighting(*match.span(), kind, package)
+
+
+def _kind(text: Text, match: re.Match[bytes]) -> str | None:
+    start = text.line_start(match.start())
+    before, after = text.folded[start : match.start()], text.folded[match.end() : text.line_end(match.end())]
+    if match["link"] == b"-":
+        return LISTED if re.match(rb"\.dist-info|\.egg|-py\d\.\d+[\w-]*\.egg", after) else None
+    if before.endswith((b"you have ", b"you ll have ")):
+        return INSTALLED
+    continues_a_command = text.folded[max(0, start - 3) : start].rstrip().endswith(b"\\")
+    in_pips_words = re.search(rb"pip3? +install|collecting|satisfied|requested|^ *from ", before)
+    if continues_a_command or in_pips_words or _NOT_IN_USE.search(before) or re.match(rb"\.[x\d]", after):
+        return None
+    if re.match(rb" +(?:requires|depends on|has requirement)", after):
+        return INSTALLED if b"you have" in after else None
+    if match["label"] and match["name"] == b"tensorflow":
+        return None  # an environment block says so of tensorflow-cpu too
+    if match["label"] and (b":" in match["link"] or b"__" in match["label"]):
+        return LISTED
+    if _LIST_START.fullmatch(before) and (_LIST_END.match(after) or b"[pip" in before):
+        return INSTALLED if before.strip() == b"+" and match["link"] == b"==" else LISTED  # uv's report
+    return MENTIONED
+
+
+def _wheels(text: Text) -> Iterator[Sighting]:
+    for hit in text.find("whl", r"\.whl"):
+        line = text.plain[text.line_start(hit.start(), 400) : hit.end()]
+        link = re.split(r"[\s'\"`(=]", line)[-1]
+        wheel = _WHEEL.match(unquote(link.rpartition("/")[2]))
+        if wheel and "install " not in line:
+            frozen = bool(re.fullmatch(r"[\s+*-]*(\[pip3?\] )?[\w.-]+\s@\s\S+", line))
+            package = _package(wheel[1], wheel[2], sure=frozen)
+            package = package._replace(tags=(wheel[3],), url=link if "://" in link else None)
+            yield Sighting(hit.end() - len(link), hit.end(), LISTED if frozen else ASKED, package)
+
+
+def _installer_reports(text: Text) -> Iterator[Sighting]:
+    for hit in text.find("successfully", r"successfully installed((?: +[\w.-]{1,80}-\d[\w.+]{0,60}){1,400})"):
+        for item in hit[1].decode().split():
+            name, _, version = item.rpartition("-")
+            if normalised(name) in PACKAGES:
+                yield Sighting(hit.start(), hit.start() + 22, INSTALLED, _package(name, version))
+    satisfied = rf"satisfied: ({_NAME})(?![\w-])[^\n]{{0,400}}? \(({_VERSION})\)"
+    for hit in text.find("satisfied", satisfied):
+        yield Sighting(*hit.span(), INSTALLED, _package(hit[1].decode(), hit[2].decode()))
+
+
+def _install_lines(text: Text) -> Iterator[Sighting]:
+    hits = text.find(
+        "install", r"pip3? {1,3}(?:-\w{1,9} {1,3}){0,2}install (?:[^\n]{0,600}\\ ?\n){0,12}[^\n]{0,1500}"
+    )
+    for _, hit in zip(range(_MOST_INSTALL_LINES), hits):
+        # In a sentence, the command ends with its quotation.
+        command = text.plain[hit.start() : hit.end()].partition("`")[0]
+        for install in parse_install_line(command):
+            for wanted in install.wanted:
+                pin = re.fullmatch(r"(==|~=)([\w.+]+?)(\.\*)?", wanted.specifier)
+                if wanted.name and (pin or wanted.tags):
+                    package = _package(wanted.name, pin[2] if pin else None, sure=False)
+                    url = wanted.url if "://" in (wanted.url or "") else None
+                    yield Sighting(
+                        hit.start(), hit.start() + 11, ASKED, package._replace(tags=wanted.tags, url=url)
+                    )
+
+
+def _frames(text: Text) -> Iterator[Sighting]:
+    modules = {module: name for name, module in PACKAGES.items() if module}
+    for hit in text.find("packages", rf"-packages/({'|'.join(modules)})/"):
+        yield Sighting(*hit.span(), PRESENT, Package(modules[hit[1].decode()], None))
+
+
+def whole_list_at(text: Text, at: int) -> set[str] | None:
+    """The names in the package list around this place, if it is there from A to Z."""
+    entry = re.compile(rb"[\s-]*(?:e \S+#egg=([\w.-]+)|([a-z_][\w.-]*)(?:={2,3}\d| +@ | +\d)).*|#.*|\s*")
+    start = text.line_start(at)
+    above = text.folded[max(0, start - 100_000) : start].split(b"\n")[::-1]
+    below = text.folded[start : start + 100_000].split(b"\n")
+    sides: list[list[str]] = []
+    for lines in (above, below):
+        sides.append([])
+        for match in map(entry.fullmatch, lines):
+            if match is None:
+                break
+            if match[1] or match[2]:
+                sides[-1].append((match[1] or match[2]).decode())
+    names = [*sides[0][::-1], *sides[1]]
+    # Even the barest torch brings a dozen packages, from filelock to typing_extensions, which grep would drop.
+    unfiltered = any(normalised(name) == "typing-extensions" for name in names)
+    if len(names) < 10 or not unfiltered or min(names[:3]) >= "g":
+        return None
+    return set(map(normalised, names))

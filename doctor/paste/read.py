@@ -1,0 +1,65 @@
+"""From pasted text to a case."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from typing import NamedTuple
+
+from doctor.model.case import Case
+from doctor.model.log import Log
+from doctor.model.snapshot import Snapshot
+from doctor.paste.attempts import MOST_ATTEMPTS, find_attempts
+from doctor.paste.clean import clean
+from doctor.paste.matching import find_matches
+from doctor.paste.notebook import read_notebook
+from doctor.paste.reports import find_reports
+from doctor.paste.text import Text
+from doctor.paste.tracebacks import find_failures, places_where_xla_ran
+from doctor.paste.workload import find_workload
+from wheel_index.index import Index
+
+
+class Paste(NamedTuple):
+    case: Case
+    stored: int  # how many of the snapshots, at the end, come from xla-doctor's own reports
+    unread: tuple[str, ...] = ()  # what was left out, and why
+
+
+def read_paste(pasted: str, index: Index) -> Paste:
+    notebook = read_notebook(pasted)
+    plain, stored = _without_reports(clean(notebook.text if notebook else pasted))
+    text = Text(plain)
+    matches, failures = find_matches(text), find_failures(text)
+    attempts = find_attempts(text, sorted(at for at, _ in (*failures, *matches)), index)
+    unread: tuple[str, ...] = ()
+    if len(attempts) > MOST_ATTEMPTS:
+        # What happened after them is still read, but is tied to no environment.
+        attempts[-1] = attempts[-1]._replace(snapshot=Snapshot(origin="paste"))
+        unread = (f"only the versions of the first {MOST_ATTEMPTS} attempts were read",)
+    starts = [attempt.start for attempt in attempts]
+
+    def attempt_at(at: int) -> int:
+        return bisect_right(starts, at) - 1
+
+    log = Log(
+        tuple(match._replace(snapshot=attempt_at(at)) for at, match in matches),
+        tuple(failure._replace(snapshot=attempt_at(at)) for at, failure in failures),
+        frozenset(map(attempt_at, places_where_xla_ran(text))),
+        find_workload(text) if matches else None,
+    )
+    snapshots = (*(attempt.snapshot for attempt in attempts), *stored)
+    return Paste(Case(snapshots, log), len(stored), unread)
+
+
+def _without_reports(text: str) -> tuple[str, list[Snapshot]]:
+    """A report quotes errors in its prose, which must not pass for a log. Its lines stay, empty."""
+    reports = find_reports(text)
+    parts, at = [], 0
+    for report in reports:
+        start = max(at, report.start)
+        parts += [text[at:start], "\n" * text.count("\n", start, report.end)]
+        at = max(at, report.end)
+    snapshots = [report.snapshot for report in reports][:MOST_ATTEMPTS]
+    if len(snapshots) > 1:
+        snapshots = [env._replace(label=f"report {number}") for number, env in enumerate(snapshots, 1)]
+    return ("".join([*parts, text[at:], "\n"]) if reports else text), snapshots

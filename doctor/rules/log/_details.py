@@ -1,0 +1,80 @@
+"""What the index and the memory arithmetic can add to a signature's finding."""
+
+from __future__ import annotations
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from doctor.budget import host_bytes
+from doctor.budget.amounts import parameters_text
+from doctor.model.case import Case
+from doctor.model.finding import Finding
+from doctor.model.log import Match, Workload
+from doctor.signatures.load import Signature
+from doctor.stack import PACKAGES
+from wheel_index.index import Index
+from wheel_index.rows import Api
+from wheel_index.versions import within
+
+# Smaller weights explain nothing, and would send the reader the wrong way.
+_TELLING_GIGABYTES = 3
+
+
+def with_details(finding: Finding, signature: Signature, match: Match, case: Case, index: Index) -> Finding:
+    if signature.cause == "host-oom" and case.log and case.log.workload:
+        return _with_arithmetic(finding, case.log.workload)
+    if signature.cause == "framework-mismatch" and "module" in match.values:
+        return _with_api_history(finding, match, index)
+    return finding
+
+
+def _with_arithmetic(finding: Finding, workload: Workload) -> Finding:
+    copies, parameters = workload.replicas or 1, workload.parameters
+    gigabytes = host_bytes(parameters, copies) / 1e9
+    if gigabytes < _TELLING_GIGABYTES:
+        return finding
+    text = f"{workload.model} has {parameters_text(parameters)} parameters: "
+    text += f"{copies} copies need" if copies > 1 else "one copy needs"
+    text += f" about {gigabytes:.0f} GB of RAM in float32"
+    return finding._replace(remedy=finding.remedy._replace(text=f"{text}. {finding.remedy.text}"))
+
+
+def _with_api_history(finding: Finding, match: Match, index: Index) -> Finding:
+    name = ".".join(filter(None, (match.values["module"], match.values.get("name"))))
+    package = next((each for each, module in PACKAGES.items() if module and module == match.caller), None)
+    framework = package if any(row.package == package for row in index.frameworks) else None
+    finding = finding._replace(
+        message=f"{framework or 'The code'} uses {name}, which the installed torch_xla does not have"
+    )
+    api = next((api for api in index.apis if api.name == name), None)
+    if api is None or not (api.since or api.gone):
+        # It may as well be a slip in the code, or a submodule that was never imported.
+        return finding._replace(likely=framework is None, needs_install=framework is not None)
+    remedy = finding.remedy._replace(text=_history(api))
+    floor = _first_release_for(framework, Version(api.gone), index) if framework and api.gone else None
+    if floor and not api.since:
+        remedy = remedy._replace(commands=(("python", "-m", "pip", "install", f"{framework}>={floor}"),))
+    return finding._replace(remedy=remedy, needs_install=framework is not None and not remedy.commands)
+
+
+def _history(api: Api) -> str:
+    sentences = []
+    if api.since:
+        sentences.append(
+            f"It came with torch_xla {api.since}"
+            + (f"; before that, use {api.before}." if api.before else ".")
+        )
+    if api.gone:
+        sentences.append(
+            f"It is gone from torch_xla {api.gone} on" + (f": use {api.instead}." if api.instead else ".")
+        )
+    return " ".join(
+        [*sentences, "Use the release of the script or framework that goes with the installed torch_xla."]
+    )
+
+
+def _first_release_for(framework: str, torch_xla: Version, index: Index) -> str | None:
+    rows = (row for row in index.frameworks if row.package == framework and not row.flaw)
+    windows = (SpecifierSet(row.versions) for row in rows if within(row.torch_xla, torch_xla))
+    floors = [Version(part.version) for window in windows for part in window if part.operator == ">="]
+    return str(min(floors)) if floors else None

@@ -1,0 +1,60 @@
+"""One rule for each signature."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from doctor.model.case import Case
+from doctor.model.finding import Finding, Remedy
+from doctor.model.log import Log, Match
+from doctor.model.rule import RuleInfo
+from doctor.rules.define import Rule, Verdicts
+from doctor.rules.log._details import with_details
+from doctor.signatures.load import Signature, signatures
+from doctor.signatures.wording import as_example
+from wheel_index.index import Index
+
+_MOST_EXAMPLES = 6
+
+
+def _check(signature: Signature, case: Case, index: Index) -> Verdicts:
+    log = case.log or Log()
+    for match in log.matches:
+        if match.signature == signature.id and not _gives_way(signature, match, log):
+            yield with_details(_finding(signature, match), signature, match, case, index)
+
+
+def _gives_way(signature: Signature, match: Match, log: Log) -> bool:
+    if signature.alone and any(failure.snapshot == match.snapshot for failure in log.failures):
+        return True
+    matched = {each.signature for each in log.matches} - {signature.id}
+    others = (other for other in signatures() if other.id in matched)
+    return any(name in signature.yields_to for other in others for name in (other.id, other.cause))
+
+
+def _finding(signature: Signature, match: Match) -> Finding:
+    try:
+        message = signature.message.format_map(match.values) or signature.summary
+    except KeyError:
+        message = signature.summary
+    variables = {**signature.set, **dict.fromkeys(signature.unset)}
+    return Finding(
+        signature.severity,
+        message,
+        match.evidence,
+        Remedy(signature.cure, signature.commands, signature.code, variables),
+        likely=signature.likely,
+        symptom=signature.symptom,
+        needs_install=signature.install,
+        unusable=signature.unusable,
+        snapshot=match.snapshot,
+    )
+
+
+def _rule(signature: Signature) -> Rule:
+    examples = tuple(dict.fromkeys(map(as_example, signature.says)))[:_MOST_EXAMPLES]
+    info = RuleInfo(signature.id, signature.cause, signature.summary + ".", signature.cure, examples)
+    return Rule(info, partial(_check, signature))
+
+
+RULES = [_rule(signature) for signature in signatures()]

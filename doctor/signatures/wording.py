@@ -1,0 +1,92 @@
+"""The small language in which signatures quote a message.
+
+Case, quotes and the amount of white space do not matter. `{a|b}` is a choice, `{}` is part of a word or
+path, `{#}` is a number, `{name}` is a word that is kept for the finding's message, and `...` is a short
+stretch of anything. `^` and `$` are the ends of a line. Every part is bounded, so a search takes linear time.
+"""
+
+from __future__ import annotations
+
+import itertools
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+_CHOICE = re.compile(r"\{([^{}]*\|[^{}]*)\}")
+_TOKEN = re.compile(r"\{[a-z#]*\}|\.\.\.|[a-z0-9_]+|\s+|.")
+_MARKS = {
+    "{}": r"\S{0,120}?",
+    "{#}": r"\d[\d.]{0,20}(?<!\.)",
+    "...": r".{0,240}?",
+    "^": r"\n",
+    "$": r"(?=\r?\n)",
+}
+_FOLD = bytes.maketrans(b"\"'`*\t|", b"      ")
+_LETTERS_ONLY = bytes(byte if 97 <= byte <= 122 else 32 for byte in range(256))
+
+
+def fold(text: str) -> bytes:
+    """Text as wordings see it: one byte for each character, so that a place in one is a place in both."""
+    return text.encode("ascii", "replace").lower().translate(_FOLD)
+
+
+def words_in(folded: bytes) -> list[bytes]:
+    return folded.translate(_LETTERS_ONLY).split()
+
+
+class Wording(NamedTuple):
+    text: str  # folded, with its choices made
+    words: frozenset[bytes]  # whole words that any match holds: text without them need not be searched
+
+    @property
+    def pattern(self) -> re.Pattern[bytes]:
+        return _compile(self.text)
+
+
+@lru_cache(maxsize=None)
+def wordings(quotes: tuple[str, ...]) -> tuple[Wording, ...]:
+    """One wording for each way of making the choices."""
+    found = []
+    for quote in quotes:
+        parts = [part.split("|") if odd % 2 else [part] for odd, part in enumerate(_CHOICE.split(quote))]
+        for chosen in itertools.product(*parts):
+            text = " ".join(fold("".join(chosen)).decode().split())
+            whole_words = re.sub(r"[a-z]*\{[a-z]*\}(?:[a-z]*\{[a-z]*\})*[a-z]*", " ", text)
+            found.append(Wording(text, frozenset(words_in(whole_words.encode()))))
+    return tuple(found)
+
+
+def as_example(quote: str) -> str:
+    """The quote as a reader would search for it."""
+    first_choices = _CHOICE.sub(lambda choice: choice[1].split("|")[0], quote).replace("{#}", "N")
+    return " ".join(re.sub(r"\{[a-z]*\}", "...", first_choices).strip("^$").split())
+
+
+@lru_cache(maxsize=None)
+def _compile(text: str) -> re.Pattern[bytes]:
+    tokens = _TOKEN.findall(text)
+    parts = []
+    for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""]):
+        if token == " ":
+            between_words = _is_word(before) and _is_word(after)
+            parts.append(r"\s{1,100}" if between_words else "")
+        elif token in _MARKS or not token.startswith("{"):
+            part = _MARKS.get(token, re.escape(token))
+            if not _is_word(token) and token != "...":
+                # Quotes have become spaces, so any mark may have some around it.
+                space = " {0,8}" if token in "^$" else r"\s{0,100}"
+                lead = space if before == " " or token == "$" else " ?" if token == ":" else ""
+                part = lead + part + (space if after == " " or token == "^" else "")
+            parts.append(part)
+        else:
+            parts.append(rf"(?P<{token[1:-1]}>[\w+/-](?:[\w.+/-]{{0,200}}[\w+])?)")
+    # The word's edge is tested after the word: `re` is many times faster on a pattern that starts plainly.
+    if tokens[0][0].isalpha():
+        parts[0] += f"(?<![a-z]{parts[0]})"
+    if tokens[-1][-1].isalnum():
+        parts.append("(?![a-z0-9])")
+    return re.compile("".join(parts).encode(), re.DOTALL)
+
+
+def _is_word(token: str) -> bool:
+    return token[:1].isalnum() or token[:1] in ("_", "{")

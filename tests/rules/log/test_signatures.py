@@ -1,0 +1,48 @@
+import pytest
+
+from doctor.commands.explain import explain_text
+from doctor.model.finding import CAUSES, SEVERITIES
+from doctor.rules.run import catalogue
+from doctor.signatures.load import signatures
+from doctor.signatures.wording import wordings
+from tests.paste.samples import SAMPLES, samples
+
+
+def rules_found(text):
+    report = explain_text(text)
+    assert not [skip for skip in report.skipped if "the rule itself failed" in skip.reason]
+    return [finding.rule for finding in report.findings]
+
+
+@pytest.mark.parametrize(("signature", "text"), samples("shows"))
+def test_a_sample_gives_its_finding_first(signature, text):
+    assert rules_found(text)[0] == signature
+
+
+@pytest.mark.parametrize(("signature", "text"), samples("not"))
+def test_a_look_alike_does_not(signature, text):
+    assert signature not in rules_found(text)
+
+
+def test_every_signature_has_a_sample_and_every_cause_a_signature():
+    assert sorted(SAMPLES) == sorted(signature.id for signature in signatures())
+    assert {signature.cause for signature in signatures()} == set(CAUSES)
+
+
+def test_signatures_are_well_formed():
+    known = {*CAUSES, *SAMPLES}
+    for signature in signatures():
+        assert signature.severity in SEVERITIES
+        assert set(signature.yields_to) <= known
+        for part in (signature, *signature.when, *signature.unless):
+            for wording in wordings(part.says):
+                # A hole at the start would be tried at every character of the log.
+                assert not wording.text.startswith(("{", "...")), (signature.id, wording.text)
+                assert wording.pattern.search(b"") is None
+
+
+def test_the_reference_lists_each_with_text_to_search_for():
+    listed = {info.id: info for info in catalogue()}
+    assert all(listed[signature.id].looks_like for signature in signatures())
+    expected = ("Cannot replicate if number of devices (N) is different from",)
+    assert listed["log-cannot-replicate"].looks_like == expected
