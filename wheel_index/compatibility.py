@@ -52,7 +52,7 @@ def companion_fit(index: Index, name: str, companion: Version, torch: Version) -
     return Fit.PATCH if base(companion) in siblings else Fit.UNKNOWN
 
 
-def build_fit(name: str, companion: str | None, torch: str | None) -> Fit:
+def build_fit(companion: str | None, torch: str | None) -> Fit:
     """Builds are "cpu", "cu121", "rocm6.2" and the like. A CPU companion works with any torch."""
     if companion is None or torch is None:
         return Fit.UNKNOWN
@@ -62,10 +62,7 @@ def build_fit(name: str, companion: str | None, torch: str | None) -> Fit:
         return Fit.NO
     if not (companion[2:].isdigit() and torch[2:].isdigit()):
         return Fit.UNKNOWN
-    if companion[:4] != torch[:4]:  # CUDA's major version
-        return Fit.NO
-    # torchaudio alone compares the minor version too.
-    return Fit.DOUBTFUL if name == "torchaudio" and len(companion) == len(torch) else Fit.YES
+    return Fit.YES if companion[:4] == torch[:4] else Fit.NO  # CUDA's major version
 
 
 def numpy_window(index: Index, torch: Version) -> str | None:

@@ -38,7 +38,7 @@ def _companion_may_stay(problem: Problem, index: Index, name: str, pair: Pair, n
     assert package.parsed is not None and pair.torch.version is not None
     fit = companion_fit(index, name, package.parsed, pair.torch.version)
     torch_build = build_of(env.packages["torch"]) if pair.torch.stays else new_build
-    if build_fit(name, build_of(package), torch_build) is Fit.NO:
+    if build_fit(build_of(package), torch_build) is Fit.NO:
         return False
     if not pair.torch.stays:
         return fit is Fit.YES

@@ -1,0 +1,131 @@
+"""torchvision, torchaudio, torchtext and numpy: what else is compiled against torch, or it against."""
+
+from __future__ import annotations
+
+from doctor.model.derived import binaries_of, build_of, links_with_torch
+from doctor.model.finding import ERROR, WARNING
+from doctor.model.snapshot import Package, Snapshot
+from doctor.rules.define import Unknown, Verdicts, rule
+from doctor.rules.libraries import is_cuda_library, is_torch_library
+from doctor.rules.wording import about_packages, named, readable_symbol
+from doctor.units import count, listed
+from wheel_index.compatibility import COMPANIONS, Fit, build_fit, companion_fit, numpy_window
+from wheel_index.index import Index
+from wheel_index.versions import within
+
+CAUSE = "companion-mismatch"
+
+
+def _companions(env: Snapshot) -> list[Package]:
+    return [env.packages[name] for name in COMPANIONS if name in env.packages]
+
+
+@rule(
+    "companion-version",
+    CAUSE,
+    about=("torch",),
+    looks_like=("operator torchvision::nms does not exist", "libtorchaudio.so: undefined symbol"),
+)
+def companion_version(env: Snapshot, index: Index) -> Verdicts:
+    """torchvision, torchaudio or torchtext was built for another torch.
+
+    Each release of theirs goes with one release of torch. transformers imports torchvision when it finds
+    it, so the error can come from code that never asked for it. Move them together with torch.
+    """
+    torch = env.packages["torch"]
+    for companion in _companions(env):
+        pair = (companion, torch)
+        if companion.parsed is None or torch.parsed is None:
+            yield Unknown(f"the version of {companion.name} or torch was not seen")
+            continue
+        fit = companion_fit(index, companion.name, companion.parsed, torch.parsed)
+        row = index.torch(torch.parsed)
+        made_for_it = getattr(row, companion.name, None)
+        evidence = []
+        if row and fit in (Fit.NO, Fit.PATCH):
+            goes_with = (
+                f"goes with {companion.name} {made_for_it}" if made_for_it else f"has no {companion.name}"
+            )
+            evidence.append(f"torch {row.version} {goes_with}.")
+        linked = links_with_torch(env, companion.name)
+        if linked is False and not _other_build(env, companion):
+            binary = next(item for item in binaries_of(env, companion.name) if item.symbols_missing)
+            example = "".join(f", such as {readable_symbol(name)}" for name in binary.missing_examples[:1])
+            needs = f"It needs {count(binary.symbols_missing, 'function')} that this torch lacks{example}."
+            message = f"{named(companion)} cannot load with {named(torch)}"
+            yield about_packages(env, pair, ERROR, message, (needs, *evidence))
+        elif fit in (Fit.NO, Fit.PATCH):
+            # Nothing imports torchtext unasked, and Colab long left it behind when torch moved.
+            will_fail = fit is Fit.NO and not linked and companion.name != "torchtext"
+            message = f"{named(companion)} was not built for {named(torch)}"
+            yield about_packages(env, pair, ERROR if will_fail else WARNING, message, tuple(evidence))
+        elif fit is Fit.UNKNOWN and linked is None:
+            yield Unknown(index.not_known(f"the pair of {named(companion)} and {named(torch)}"))
+
+
+@rule(
+    "companion-build",
+    CAUSE,
+    about=("torch",),
+    looks_like=(
+        "operator torchvision::nms does not exist",
+        "Couldn't load custom C++ ops",
+        "compiled with different CUDA",
+    ),
+)
+def companion_build(env: Snapshot, index: Index) -> Verdicts:
+    """A CUDA build of a companion stands beside a CPU build of torch, or one for another CUDA.
+
+    The version numbers pair up, so this is easy to miss. It happens when torch comes from PyTorch's CPU index
+    and the companion from pip's own. Take both from one index.
+    """
+    torch = env.packages["torch"]
+    for companion in _companions(env):
+        evidence = _other_build(env, companion)
+        if evidence:
+            message = f"{named(companion)} is not of the same build as {named(torch)}"
+            yield about_packages(
+                env, (companion, torch), ERROR, message, (evidence,), unusable=(companion.name,)
+            )
+
+
+def _other_build(env: Snapshot, companion: Package) -> str | None:
+    binaries = binaries_of(env, companion.name)
+    names = {gap.name for binary in binaries for gap in binary.missing_libraries}
+    names -= {gap.name for binary in binaries_of(env, "torch") for gap in binary.missing_libraries}
+    absent = sorted(name for name in names if is_cuda_library(name) or is_torch_library(name))
+    if absent:
+        return f"It needs {listed(absent)}, which this torch does not bring."
+    builds = build_of(companion), build_of(env.packages["torch"])
+    # Beside a CPU torch only the loader objects, and it was seen to find everything.
+    if build_fit(*builds) is Fit.NO and not (builds[1] == "cpu" and links_with_torch(env, companion.name)):
+        return "It is a {} build, and torch a {} build.".format(*builds)
+    return None
+
+
+@rule(
+    "numpy-too-new",
+    "numpy-abi",
+    about=("torch", "numpy"),
+    looks_like=(
+        "A module that was compiled using NumPy 1.x cannot be run in NumPy 2",
+        "RuntimeError: Numpy is not available",
+        "_ARRAY_API not found",
+    ),
+)
+def numpy_too_new(env: Snapshot, index: Index) -> Verdicts:
+    """This torch was compiled against an older numpy's C interface.
+
+    torch then imports with a warning, and fails at the first conversion to or from an array. Old releases of
+    torch put no cap on numpy, so pip brings the newest. Hold numpy back, or move to a newer torch.
+    """
+    torch, numpy = env.packages["torch"], env.packages["numpy"]
+    if torch.parsed is None or numpy.parsed is None:
+        yield Unknown("the version of torch or numpy was not seen")
+        return
+    window = numpy_window(index, torch.parsed)
+    if window is None:
+        yield Unknown(index.not_known(named(torch)))
+    elif not within(window, numpy.parsed):
+        message = f"{named(torch)} cannot use {named(numpy)}"
+        yield about_packages(env, (numpy, torch), ERROR, message, (f"It was built for numpy{window}.",))

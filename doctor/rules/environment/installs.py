@@ -1,0 +1,120 @@
+"""A package on disk that is incomplete, or is not the one that gets imported."""
+
+from __future__ import annotations
+
+from doctor.model.finding import ERROR, WARNING, Finding, Remedy
+from doctor.model.snapshot import Snapshot
+from doctor.rules.define import Verdicts, rule
+from doctor.rules.wording import about_packages, named
+from doctor.units import listed
+from wheel_index.compatibility import LIBTPUS
+from wheel_index.index import Index
+
+CAUSE = "broken-install"
+
+
+@rule(
+    "module-shadowed",
+    CAUSE,
+    needs=("modules",),
+    looks_like=("partially initialized module 'torch' has no attribute", "'torch' is not a package"),
+)
+def module_shadowed(env: Snapshot, index: Index) -> Verdicts:
+    """Something else is imported in place of the installed package.
+
+    A file of your own named torch.py comes first, and so does a source checkout that you stand in. Rename the
+    file, or work from another folder. A tree on PYTHONPATH may be meant, so that is only a warning.
+    """
+    for module in env.modules or ():
+        package = env.packages.get(module.package)
+        # A lightning.py of one's own is harmless where Lightning is not installed.
+        if package is None or module.source not in ("folder", "elsewhere"):
+            continue
+        message = f"'import {module.name}' does not lead to the installed {named(package)}"
+        evidence = (f"It leads to {module.path}.", f"The package is in {package.location}.")
+        if module.source == "folder":
+            yield Finding(ERROR, message, evidence, Remedy("Rename it, or work from another folder."))
+        else:
+            advice = "If that is not meant, remove it, or take its folder off PYTHONPATH."
+            yield Finding(WARNING, message, evidence, Remedy(advice))
+
+
+@rule(
+    "package-incomplete",
+    CAUSE,
+    needs=("modules", "binaries"),
+    looks_like=("file too short", "invalid ELF header", "module 'torch' has no attribute '__version__'"),
+)
+def package_incomplete(env: Snapshot, index: Index) -> Verdicts:
+    """Files of an installed package are missing or cut short.
+
+    A full disk or an interrupted install leaves it so, and removing one of two libtpu packages takes the
+    other's files along. pip still counts it as installed, so it must be installed anew by force.
+    """
+    for package in env.packages.values():
+        evidence = [f"{path} is missing." for path in package.missing_files[:3]]
+        evidence += [
+            item.damaged for item in env.binaries or () if item.package == package.name and item.damaged
+        ]
+        for module in env.modules or ():
+            if module.package == package.name and (module.path is None or module.source == "namespace"):
+                evidence.append(
+                    f"'import {module.name}' finds {'only a bare folder' if module.path else 'nothing'}."
+                )
+        if evidence and package.name != "pip":
+            is_unused = package.name in LIBTPUS and env.tpu is not None and not env.tpu.local
+            severity, message = WARNING if is_unused else ERROR, f"{named(package)} is incomplete"
+            yield about_packages(
+                env, (package,), severity, message, tuple(evidence), unusable=(package.name,)
+            )
+
+
+@rule(
+    "package-metadata-corrupt",
+    CAUSE,
+    looks_like=("No package metadata was found", "Ignoring invalid distribution"),
+)
+def package_metadata_corrupt(env: Snapshot, index: Index) -> Verdicts:
+    """A package's metadata cannot be read.
+
+    It may still import, but pip and the frameworks cannot tell its version. Install it anew.
+    """
+    for package in env.packages.values():
+        if package.metadata_error:
+            message = f"The metadata of {named(package)} cannot be read"
+            evidence = (package.metadata_error,)
+            yield about_packages(env, (package,), WARNING, message, evidence, unusable=(package.name,))
+
+
+@rule("package-twice", CAUSE)
+def package_twice(env: Snapshot, index: Index) -> Verdicts:
+    """A package is installed twice, in different versions.
+
+    The first on sys.path is imported, while pip may upgrade the other. `pip uninstall` removes one copy each
+    time that it is run.
+    """
+    for package in env.packages.values():
+        others = [copy for copy in package.other_copies if copy.version != package.version]
+        # A newer pip or numpy in the user's folder is how one upgrades on a system Python.
+        if others and (
+            package.name.startswith(("torch", "libtpu")) or others[0].location == package.location
+        ):
+            copies = [(package.version, package.location), *others]
+            evidence = tuple(
+                f"{version or 'An unknown version'} is in {folder}." for version, folder in copies
+            )
+            advice = "Uninstall it until no copy is left, then install it once."
+            yield Finding(WARNING, f"{named(package)} hides another copy of itself", evidence, Remedy(advice))
+
+
+@rule("pip-leftovers", CAUSE, needs=("leftovers",), looks_like=("Ignoring invalid distribution ~orch",))
+def pip_leftovers(env: Snapshot, index: Index) -> Verdicts:
+    """An interrupted pip left folders such as ~orch behind.
+
+    pip renames a package before it replaces it. The folders do no harm by themselves, but the install that
+    left them may be incomplete. Delete them.
+    """
+    if env.leftovers:
+        evidence = (listed(env.leftovers[:6]),)
+        remedy = Remedy("They can go:", (("rm", "-r", "--", *env.leftovers),) if env.origin == "live" else ())
+        yield Finding(WARNING, "An interrupted pip left folders behind", evidence, remedy)

@@ -1,0 +1,113 @@
+"""Running processes: who holds the TPU, and what a notebook's kernel still has loaded."""
+
+from __future__ import annotations
+
+from doctor.model.finding import ERROR, WARNING, Finding, Remedy
+from doctor.model.snapshot import Snapshot
+from doctor.rules.define import Unknown, Verdicts, rule
+from doctor.stack import spelt
+from doctor.units import count, listed
+from wheel_index.index import Index
+
+
+def _restart(env: Snapshot) -> str:
+    return {
+        "colab": "Restart the session (Runtime > Restart session)",
+        "kaggle": "Restart the kernel (Run > Restart & clear cell outputs)",
+    }.get(env.system.platform or "", "Restart the kernel")
+
+
+@rule(
+    "tpu-held",
+    "tpu-busy",
+    needs=("tpu",),
+    looks_like=(
+        "The TPU is already in use by process with pid",
+        "open(/dev/vfio/0): Device or resource busy",
+    ),
+)
+def tpu_held(env: Snapshot, index: Index) -> Verdicts:
+    """Another process holds the TPU.
+
+    A chip serves one process at a time. The holder is often a worker left over from a crashed run, or another
+    notebook's kernel. Wait for it, or end it.
+    """
+    tpu = env.tpu
+    assert tpu is not None
+    if not tpu.local:
+        return
+    if tpu.holders is None:
+        yield Unknown(env.gaps.get("holders", "which processes hold the TPU was not seen"))
+        return
+    others = {item.pid: item for item in tpu.holders if not env.kernel or item.pid != env.kernel.pid}
+    if others:
+        first = next(iter(others.values()))
+        who = f"process {first.pid} ({first.name})" if len(others) == 1 else f"{len(others)} processes"
+        evidence = tuple(f"pid {item.pid} ({item.name}) has {item.device} open" for item in others.values())
+        remedy = Remedy("If it is no job that you still want, end it:", (("kill", *map(str, others)),))
+        yield Finding(ERROR, f"The TPU is held by {who}", evidence, remedy)
+    elif tpu.hidden_processes and not tpu.holders:
+        yield Unknown(
+            f"{count(tpu.hidden_processes, 'process', 'processes')} of other users could not be looked at"
+        )
+
+
+@rule("kernel-holds-tpu", "tpu-busy", looks_like=("Runtime is already initialized",))
+def kernel_holds_tpu(env: Snapshot, index: Index) -> Verdicts:
+    """This notebook's kernel holds the TPU.
+
+    Code in the kernel can go on using it. Workers that it launches, and scripts run with `!`, cannot, and
+    nothing but a restart lets go of it.
+    """
+    holders = env.tpu.holders if env.tpu else None
+    held = [item.device for item in holders or () if env.kernel and item.pid == env.kernel.pid]
+    if held and env.kernel:
+        yield Finding(
+            WARNING,
+            "This kernel holds the TPU, so a launch will fail until you restart",
+            (f"The kernel (pid {env.kernel.pid}) has {listed(held)} open.",),
+            Remedy(f"{_restart(env)}, and make every device call inside the launched function."),
+        )
+
+
+@rule(
+    "kernel-runtime-started",
+    "early-runtime-init",
+    looks_like=("Runtime is already initialized. Do not use the XLA device before calling xmp.spawn",),
+)
+def kernel_runtime_started(env: Snapshot, index: Index) -> Verdicts:
+    """The XLA runtime has already started in this kernel.
+
+    That is as it should be for training in the kernel itself, but workers can no longer be launched from it.
+    Only `%xla_doctor check`, which runs inside the kernel, can see this.
+    """
+    if env.kernel and env.kernel.runtime_started:
+        message = "The XLA runtime has started in this kernel, so a launch will fail until you restart"
+        remedy = Remedy(f"{_restart(env)}, and make every device call inside the launched function.")
+        yield Finding(WARNING, message, remedy=remedy)
+
+
+@rule(
+    "kernel-has-old-package", "restart-needed", looks_like=("You must restart the runtime in order to use",)
+)
+def kernel_has_old_package(env: Snapshot, index: Index) -> Verdicts:
+    """A package was replaced under the running kernel, which still holds the old one.
+
+    The package list looks right, and any import or ABI error can follow. Restart the kernel, and install
+    nothing more.
+    """
+    if env.kernel is None:
+        return
+    if env.kernel.replaced is None:
+        yield Unknown("what the kernel has loaded could not be read")
+        return
+    certain = [item for item in env.kernel.replaced if item.sure]
+    replaced = certain or list(env.kernel.replaced)
+    if replaced:
+        names = listed(dict.fromkeys(spelt(item.package) for item in replaced))
+        yield Finding(
+            ERROR if certain else WARNING,
+            f"This kernel {'still holds' if certain else 'may still hold'} the {names} that pip has replaced",
+            tuple(item.evidence for item in replaced),
+            Remedy(f"{_restart(env)}, then run the cells after the install. Install nothing more."),
+        )

@@ -1,0 +1,220 @@
+"""Whether torch_xla will find the TPU, and use it."""
+
+from __future__ import annotations
+
+from doctor.model.derived import is_absent, other_stack
+from doctor.model.finding import ERROR, NOTE, WARNING, Finding, Remedy
+from doctor.model.snapshot import Snapshot
+from doctor.rules.define import Unknown, Verdicts, rule
+from doctor.rules.wording import about_packages, named, settings
+from doctor.units import listed
+from wheel_index.compatibility import drives_remote_tpu, runtimes
+from wheel_index.index import Index
+
+CAUSE = "runtime-not-configured"
+_XLA = ("torch-xla",)
+_LOCAL_XRT = "localservice;0;localhost:51011"
+
+
+def _xrt_variables(env: Snapshot) -> list[str]:
+    names = [name for name in env.variables or {} if name.startswith("XRT_") or name == "COLAB_TPU_ADDR"]
+    return names + (["TPU_NAME"] if (env.variable("TPU_NAME") or "").startswith("grpc://") else [])
+
+
+def _runtimes(env: Snapshot, index: Index) -> tuple[str, ...] | None:
+    version = env.version_of("torch-xla")
+    release = index.release(version)
+    return runtimes(release, version) if release and version else None
+
+
+def _asking_for_tpu(env: Snapshot, index: Index) -> list[str]:
+    if env.variable("PJRT_DEVICE") is not None:
+        return ["PJRT_DEVICE"] if (env.variable("PJRT_DEVICE") or "").startswith("TPU") else []
+    return (
+        ["XRT_TPU_CONFIG"]
+        if env.variable("XRT_TPU_CONFIG") and "xrt" in (_runtimes(env, index) or ())
+        else []
+    )
+
+
+@rule(
+    "tpu-asked-for-but-absent",
+    CAUSE,
+    needs=("variables", "tpu"),
+    looks_like=("TPU initialization failed: No ba16c7433 device found", "No jellyfish device found"),
+)
+def tpu_asked_for_but_absent(env: Snapshot, index: Index) -> Verdicts:
+    """The environment asks for a TPU, and this machine has none.
+
+    On Colab or Kaggle the runtime has another accelerator. In a container the chips may not be passed in.
+    Choose a TPU, or unset the variable to run on the CPU.
+    """
+    assert env.tpu is not None
+    asking = _asking_for_tpu(env, index)
+    if asking and not env.tpu.local and not (env.tpu.remote and "xrt" in (_runtimes(env, index) or ())):
+        remedy = Remedy(
+            f"{_how_to_get_a_tpu(env)} To run on the CPU instead:", variables=dict.fromkeys(asking)
+        )
+        yield Finding(ERROR, "A TPU is asked for, and this machine has none", settings(env, asking), remedy)
+
+
+def _how_to_get_a_tpu(env: Snapshot) -> str:
+    return {
+        "colab": "Choose a TPU under Runtime > Change runtime type.",
+        "kaggle": "Choose a TPU under Settings > Accelerator.",
+    }.get(env.system.platform or "", "Run this on the TPU machine itself.")
+
+
+@rule("no-tpu", CAUSE, needs=("tpu",))
+def no_tpu(env: Snapshot, index: Index) -> Verdicts:
+    """This machine has no TPU, and nothing asks for one.
+
+    That is no fault: torch_xla runs on the CPU, which is enough to try code out.
+    """
+    assert env.tpu is not None
+    if env.origin == "live" and not (env.tpu.local or env.tpu.remote or _asking_for_tpu(env, index)):
+        advice = _how_to_get_a_tpu(env) if env.system.platform in ("colab", "kaggle") else ""
+        yield Finding(NOTE, "There is no TPU here", remedy=Remedy(advice))
+
+
+@rule("xla-not-installed", CAUSE, looks_like=("ModuleNotFoundError: No module named 'torch_xla'",))
+def xla_not_installed(env: Snapshot, index: Index) -> Verdicts:
+    """torch_xla is not installed.
+
+    Beside a TPU this is an error, since PyTorch then uses the CPU without a word. Elsewhere it is a note.
+    """
+    if env.origin != "live" or not is_absent(env, "torch-xla") or other_stack(env, index):
+        return
+    if env.tpu and (env.tpu.local or env.tpu.remote):
+        yield Finding(ERROR, "There is a TPU, and torch_xla is not installed", needs_install=True)
+    else:
+        advice = "'xla-doctor fix' installs it here, and 'xla-doctor resolve' only gives the commands."
+        yield Finding(NOTE, "torch_xla is not installed", remedy=Remedy(advice))
+
+
+@rule("tpu-too-new", CAUSE, about=_XLA, needs=("tpu",), looks_like=("Defaulting to PJRT_DEVICE=CPU",))
+def tpu_too_new(env: Snapshot, index: Index) -> Verdicts:
+    """This torch_xla does not know this generation of TPU, and will silently use the CPU.
+
+    torch_xla counts chips by their PCI ids. A release from before a generation counts none, and says so in
+    one line of warning. Move to a release that knows it.
+    """
+    assert env.tpu is not None
+    xla = env.packages["torch-xla"]
+    release = index.release(xla.parsed)
+    if not env.tpu.local or other_stack(env, index):
+        return
+    if release is None or env.tpu.generation is None:
+        yield Unknown(index.not_known(named(xla) if release is None else "the generation of this TPU"))
+    elif env.tpu.generation not in release.generations:
+        first = next((row for row in index.releases if env.tpu.generation in row.generations), None)
+        evidence = f"The first release that knows it is {first.version}." if first else "No release knows it."
+        message = f"{named(xla)} does not know the {env.tpu.generation} TPU, and will not use it"
+        yield about_packages(env, (xla,), ERROR, message, (evidence,))
+
+
+@rule(
+    "tpu-node-unsupported", CAUSE, about=_XLA, needs=("tpu",), looks_like=("Defaulting to PJRT_DEVICE=CPU",)
+)
+def tpu_node_unsupported(env: Snapshot, index: Index) -> Verdicts:
+    """The environment points to a remote TPU, which this torch_xla cannot drive.
+
+    A TPU Node is reached through the XRT runtime, which later releases dropped. TPU Nodes are retired too, so
+    the variables are usually left over from an old recipe. Use a TPU VM or a current TPU runtime.
+    """
+    assert env.tpu is not None
+    xla = env.packages["torch-xla"]
+    release = index.release(xla.parsed)
+    if not env.tpu.remote or other_stack(env, index):
+        return
+    if release is None or xla.parsed is None:
+        yield Unknown(index.not_known(named(xla)))
+    elif not drives_remote_tpu(release, xla.parsed):
+        names = _xrt_variables(env)
+        message = f"{named(xla)} cannot drive a remote TPU, and will not use it"
+        finding = about_packages(env, (xla,), ERROR, message, settings(env, names), needs_install=False)
+        advice = "TPU Nodes are retired: use a TPU VM or a current TPU runtime, without these variables."
+        yield finding._replace(remedy=Remedy(advice, variables=dict.fromkeys(names)))
+
+
+@rule("xrt-variables-stale", CAUSE, about=_XLA, needs=("variables", "tpu"))
+def xrt_variables_stale(env: Snapshot, index: Index) -> Verdicts:
+    """Variables of the old XRT runtime are still set.
+
+    In the last release that has both runtimes, any XRT_ variable switches the PJRT default off, and a remote
+    address leads away from the local TPU. Later releases pass them over, but frameworks may not. Unset them.
+    """
+    assert env.tpu is not None
+    names, known = _xrt_variables(env), _runtimes(env, index)
+    if not names or known is None or env.tpu.remote or other_stack(env, index):
+        return
+    remedy = Remedy(variables=dict.fromkeys(names))
+    xla = named(env.packages["torch-xla"])
+    if "xrt" not in known:
+        yield Finding(
+            WARNING, f"{xla} has no XRT runtime, yet its variables are set", settings(env, names), remedy
+        )
+    elif env.tpu.local and env.variable("PJRT_DEVICE") is None:
+        is_local_xrt = "localhost" in (env.variable("XRT_TPU_CONFIG") or "") or "XRT_WORKERS" in names
+        if not is_local_xrt and any(name.startswith("XRT_") for name in names):
+            if known[0] == "xrt":
+                remedy = Remedy(variables={**remedy.variables, "XRT_TPU_CONFIG": _LOCAL_XRT})
+            yield Finding(ERROR, f"XRT variables keep {xla} off the local TPU", settings(env, names), remedy)
+
+
+@rule(
+    "xrt-not-configured",
+    CAUSE,
+    about=_XLA,
+    needs=("variables", "tpu"),
+    looks_like=("Missing XLA configuration",),
+)
+def xrt_not_configured(env: Snapshot, index: Index) -> Verdicts:
+    """An early torch_xla has not been told where the TPU is.
+
+    The XRT runtime finds nothing by itself. On a TPU VM, set XRT_TPU_CONFIG.
+    """
+    assert env.tpu is not None
+    known = _runtimes(env, index)
+    if not env.tpu.local or known is None or known[0] != "xrt" or not env.variables_complete:
+        return
+    if not _xrt_variables(env) and not ("pjrt" in known and env.variable("PJRT_DEVICE")):
+        message = f"{named(env.packages['torch-xla'])} has not been told where the TPU is"
+        remedy = Remedy(variables={"XRT_TPU_CONFIG": _LOCAL_XRT})
+        yield Finding(ERROR, message, ("XRT_TPU_CONFIG is not set.",), remedy)
+
+
+@rule("tpu-switched-off", CAUSE, about=_XLA, needs=("variables", "tpu"))
+def tpu_switched_off(env: Snapshot, index: Index) -> Verdicts:
+    """There is a TPU, and a variable keeps it from being used.
+
+    PJRT_DEVICE=CPU, PJRT_SELECT_DEFAULT_DEVICE=0 and USE_TORCH_XLA=0 each do so without an error. Where you
+    meant it, ignore this rule.
+    """
+    assert env.tpu is not None
+    device, names = env.variable("PJRT_DEVICE"), []
+    if device and not device.strip().upper().startswith("TPU"):
+        names.append("PJRT_DEVICE")
+    if device is None and env.variable("PJRT_SELECT_DEFAULT_DEVICE") == "0" and not _xrt_variables(env):
+        names.append("PJRT_SELECT_DEFAULT_DEVICE")
+    if (env.variable("USE_TORCH_XLA") or "1").upper() not in ("1", "ON", "YES", "TRUE", "Y", "T"):
+        names.append("USE_TORCH_XLA")
+    if names and env.tpu.local:
+        message = f"The TPU will not be used, because of {listed(names)}"
+        yield Finding(WARNING, message, settings(env, names), Remedy(variables=dict.fromkeys(names)))
+
+
+@rule("pjrt-device-misspelt", CAUSE, about=_XLA, needs=("variables",), looks_like=("Unknown PJRT_DEVICE",))
+def pjrt_device_misspelt(env: Snapshot, index: Index) -> Verdicts:
+    """PJRT_DEVICE is empty, or is not written as torch_xla reads it.
+
+    It must be TPU or CPU exactly, in capitals and without quotes. An empty value also switches the automatic
+    choice off.
+    """
+    device = env.variable("PJRT_DEVICE")
+    meant = (device or "").strip("'\" \t\r\n").upper()
+    if device is None or "pjrt" not in (_runtimes(env, index) or ("pjrt",)):
+        return
+    if not meant or (meant in ("TPU", "CPU") and meant != device):
+        remedy = Remedy(variables={"PJRT_DEVICE": meant or None})
+        yield Finding(ERROR, "PJRT_DEVICE names no device", (f"PJRT_DEVICE={device!r}",), remedy)

@@ -1,0 +1,133 @@
+"""The variables that describe the chips and the processes."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from doctor.model.finding import ERROR, NOTE, WARNING, Finding, Remedy
+from doctor.model.snapshot import Snapshot
+from doctor.rules.define import Unknown, Verdicts, rule
+from doctor.rules.wording import settings
+from doctor.units import count, listed
+from wheel_index.index import Index
+
+CAUSE = "topology-mismatch"
+_XLA = ("torch-xla",)
+
+
+def _grid_size(text: str | None) -> int | None:
+    is_grid = re.fullmatch(r"\d{1,4}(,\d{1,4}){2,3}", (text or "").replace(" ", ""), re.ASCII)
+    return math.prod(map(int, is_grid[0].split(","))) if is_grid else None
+
+
+def _reads_variables(env: Snapshot, index: Index) -> bool:
+    version = env.version_of("torch-xla")
+    return version is None or index.behaves("topology-from-variables", version)
+
+
+@rule(
+    "topology-preset",
+    CAUSE,
+    needs=("variables",),
+    looks_like=("Expected 4 worker addresses, got 1", "Invalid --2a886c8_slice_builder_worker_addresses"),
+)
+def topology_preset(env: Snapshot, index: Index) -> Verdicts:
+    """Variables that each worker needs its own value of are already set in the parent.
+
+    A launch fills them in only where they are unset, so every worker inherits the same one. Kaggle's image
+    presets two, and a run with nprocs=1 leaves three behind. Unset them before launching. One process that
+    drives all the chips, as under SPMD, is not affected.
+    """
+    described = index.tpu_type(env.variable("TPU_ACCELERATOR_TYPE") or "")
+    on_bus = env.tpu.chips if env.tpu and env.tpu.local else None
+    chips = on_bus or (described.chips if described else None)
+    if chips == 1 or not _reads_variables(env, index) or (env.tpu and env.tpu.remote):
+        return
+    addresses = env.variable("TPU_PROCESS_ADDRESSES")
+    too_few = addresses is not None and len(addresses.split(",")) < (chips or 2)
+    names = ["TPU_PROCESS_ADDRESSES"] if too_few else []
+    names += [name for name in ("CLOUD_TPU_TASK_ID", "TPU_PROCESS_PORT") if env.variable(name) is not None]
+    # Sharing a host's chips out among jobs is done with these, on purpose.
+    partition = [name for name in ("TPU_VISIBLE_CHIPS",) if env.variable(name) is not None]
+    if _grid_size(env.variable("TPU_PROCESS_BOUNDS")) in range(chips or 0):
+        partition += filter(env.variable, ("TPU_PROCESS_BOUNDS", "TPU_CHIPS_PER_PROCESS_BOUNDS"))
+    if not (names or partition) or not (chips or too_few or (env.tpu and env.tpu.local)):
+        return
+    will_fail = too_few and on_bus and not partition and env.variable("XLA_USE_SPMD") != "1"
+    outcome = "will fail" if will_fail else "may fail, or use fewer chips"
+    preset = ("Kaggle's image presets them.",) if env.system.platform == "kaggle" and names else ()
+    yield Finding(
+        ERROR if will_fail else WARNING,
+        f"A launch on {count(chips, 'chip') if chips else 'several chips'} {outcome}: the workers' variables are preset",
+        (*settings(env, names + partition), *preset),
+        Remedy("Unset them before you launch:", variables=dict.fromkeys(names + partition)),
+    )
+
+
+@rule(
+    "topology-incomplete",
+    CAUSE,
+    about=_XLA,
+    needs=("variables", "tpu"),
+    looks_like=("'NoneType' object has no attribute 'split'", "expected string or bytes-like object"),
+)
+def topology_incomplete(env: Snapshot, index: Index) -> Verdicts:
+    """TPU_SKIP_MDS_QUERY is set, without the variables that must then describe the TPU.
+
+    Any value, even 0, makes torch_xla take the topology from variables and not from the instance's metadata.
+    It reads the type as it is imported, and the bounds and the worker's id as it launches. Set them all, or
+    unset TPU_SKIP_MDS_QUERY.
+    """
+    assert env.tpu is not None
+    version = env.version_of("torch-xla")
+    if not (env.tpu.local and env.variable("TPU_SKIP_MDS_QUERY") and _reads_variables(env, index)):
+        return
+    if not env.variables_complete or version is None:
+        yield Unknown("not all the variables were seen")
+        return
+    needed = {"TPU_ACCELERATOR_TYPE": None, "TPU_WORKER_ID": "CLOUD_TPU_TASK_ID"}
+    if env.tpu.generation not in ("v2", "v3"):  # whose bounds follow from the type
+        needed["TPU_HOST_BOUNDS"] = "TPU_PROCESS_BOUNDS"
+        needed["TPU_CHIPS_PER_HOST_BOUNDS"] = "TPU_CHIPS_PER_PROCESS_BOUNDS"
+    unset = [
+        name for name, other in needed.items() if not (env.variable(name) or env.variable(other or name))
+    ]
+    if not unset:
+        return
+    import_fails = "TPU_ACCELERATOR_TYPE" in unset and index.behaves("import-reads-tpu-type", version)
+    launch_fails = env.tpu.chips != 1 and env.variable("PJRT_DEVICE") in (None, "TPU")
+    yield Finding(
+        ERROR if import_fails or launch_fails else WARNING,
+        f"{'Importing torch_xla' if import_fails else 'A launch on the TPU'} will fail: the TPU is half described",
+        (*settings(env, ["TPU_SKIP_MDS_QUERY"]), f"Not set: {listed(unset)}."),
+        Remedy(
+            "Set those too or, on a Cloud TPU VM, let torch_xla ask:", variables={"TPU_SKIP_MDS_QUERY": None}
+        ),
+    )
+
+
+@rule("topology-disagrees", CAUSE, needs=("variables", "tpu"))
+def topology_disagrees(env: Snapshot, index: Index) -> Verdicts:
+    """The variables describe another TPU than the one on the PCI bus.
+
+    An image can outlive the hardware that it was made for. torch_xla believes the variables, and may start
+    the wrong number of workers. On a single chip, launch one process.
+    """
+    tpu = env.tpu
+    assert tpu is not None
+    if not (tpu.local and tpu.chips and tpu.generation and env.variable("TPU_SKIP_MDS_QUERY")):
+        return
+    found = f"The bus has {count(tpu.chips, f'{tpu.generation} chip')}."
+    described = index.tpu_type(env.variable("TPU_ACCELERATOR_TYPE") or "")
+    bounds = _grid_size(env.variable("TPU_CHIPS_PER_HOST_BOUNDS"))
+    if described and described.generation.name != tpu.generation:
+        evidence = (*settings(env, ["TPU_ACCELERATOR_TYPE"]), found)
+        remedy = Remedy("Set it to this machine's type.")
+        yield Finding(WARNING, "TPU_ACCELERATOR_TYPE names another TPU than this one", evidence, remedy)
+    elif bounds and bounds != tpu.chips:
+        evidence = (*settings(env, ["TPU_CHIPS_PER_HOST_BOUNDS"]), found)
+        # Colab's single chip comes so, and works as one process.
+        remedy = Remedy("Run one process (nprocs=1)." if tpu.chips == 1 else "Set it to this machine's grid.")
+        message = f"TPU_CHIPS_PER_HOST_BOUNDS describes {count(bounds, 'chip')}, not {tpu.chips}"
+        yield Finding(NOTE if tpu.chips == 1 else WARNING, message, evidence, remedy)

@@ -1,0 +1,24 @@
+"""Telling shared libraries apart by name: which one is missing says whose fault it is."""
+
+from __future__ import annotations
+
+_TORCH = ("libtorch.", "libtorch_", "libc10", "libshm.", "libcaffe2")
+_CUDA = (
+    "libcud",
+    "libcublas",
+    "libcufft",
+    "libcufile",
+    "libcupti",
+    "libcurand",
+    "libcus",
+    "libnccl",
+    "libnv",
+)
+
+
+def is_torch_library(name: str) -> bool:
+    return name.startswith(_TORCH)
+
+
+def is_cuda_library(name: str) -> bool:
+    return name.startswith(_CUDA) or (is_torch_library(name) and "cuda" in name)
