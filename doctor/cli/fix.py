@@ -1,0 +1,93 @@
+"""`xla-doctor fix`. Imports come late, so that --undo can start in a half-replaced environment."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from typing import TYPE_CHECKING
+
+from doctor.cli.options import add_formats, add_ignore, add_python, add_torch_index
+from doctor.errors import DoctorError
+from doctor.probe.notebook import kernel_above
+
+if TYPE_CHECKING:
+    from doctor.model.report import Report
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument(
+        "--dry-run", action="store_true", help="show the plan and change nothing; works offline"
+    )
+    mode.add_argument("--undo", action="store_true", help="put back what the last fix changed; works offline")
+    mode.add_argument("--free", action="store_true", help="delete the copy that --undo needs")
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask first")
+    parser.add_argument(
+        "--keep",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="a package that must not move; may be repeated",
+    )
+    parser.add_argument(
+        "-c",
+        "--constraint",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="a constraints file, besides those that pip or uv is set to use; may be repeated",
+    )
+    parser.add_argument("--no-test", action="store_true", help="leave out the selftest")
+    parser.add_argument(
+        "--force",
+        action="store_true",
+        help="replace packages that conda or the system manages; with --undo, give up later changes",
+    )
+    add_torch_index(parser)
+    add_python(parser)
+    add_ignore(parser)
+    add_formats(parser)
+
+
+def run(args: argparse.Namespace) -> Report:
+    def ask(question: str) -> bool | None:
+        return _ask(question) if _can_ask(args) else None
+
+    if args.undo or args.free:
+        if args.keep or args.constraint or args.torch_index:
+            raise DoctorError("--keep, --constraint and --torch-index shape a plan, and this makes none")
+        from doctor.commands.undo import free, undo
+
+        return (undo if args.undo else free)(args.python, yes=args.yes, force=args.force, confirm=ask)
+
+    from doctor.commands.fix import fix
+    from doctor.render.output import progress, render
+
+    def confirm(preview: Report) -> bool | None:
+        return ask(f"{render(preview, 'terminal')}\nApply this plan?")
+
+    with progress() as say:
+        return fix(
+            args.python,
+            dry_run=args.dry_run,
+            yes=args.yes,
+            keep=[name.strip() for given in args.keep for name in given.split(",") if name.strip()],
+            constraints=args.constraint,
+            torch_index=args.torch_index,
+            test=not args.no_test,
+            force=args.force,
+            ignore=args.ignore,
+            confirm=confirm,
+            say=say,
+        )
+
+
+def _can_ask(args: argparse.Namespace) -> bool:
+    """Under a notebook's `!cmd` both streams are a terminal, and still nobody can answer."""
+    at_terminal = all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
+    return at_terminal and args.format != "json" and kernel_above() is None
+
+
+def _ask(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

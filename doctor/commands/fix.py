@@ -1,0 +1,209 @@
+"""`fix`: plan, apply, judge again, and run the selftest."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from typing import Callable, Iterator, NamedTuple, Sequence
+
+from doctor.apply import transaction
+from doctor.apply.child import Say, StagingError
+from doctor.apply.files import size_of
+from doctor.apply.journal import Journal
+from doctor.apply.layout import read_layout
+from doctor.apply.lock import locked
+from doctor.apply.ownership import Refusal
+from doctor.apply.settings import read_constraints, read_settings
+from doctor.apply.state import folders_of, unfinished_since
+from doctor.apply.swap import discard
+from doctor.apply.transaction import Order, RolledBack, Stranded
+from doctor.apply.wording import fell_back, verdict_after, with_failure
+from doctor.commands.diagnose import diagnose
+from doctor.commands.ignore import ignored_names
+from doctor.current_index import current_index
+from doctor.errors import DoctorError
+from doctor.model.applied import CHANGED, UNCHANGED, UNFINISHED, Applied
+from doctor.model.case import Case
+from doctor.model.finding import ERROR, Finding, Skipped
+from doctor.model.plan import Change, Plan
+from doctor.model.report import Report
+from doctor.model.snapshot import Snapshot
+from doctor.probe.launch import probe
+from doctor.resolve.request import Request
+from doctor.resolve.resolver import resolve
+from doctor.rules.run import run_rules
+from doctor.selftest.run import import_error, run_selftest
+from wheel_index.index import Index
+
+# Shown the plan and the environment, it says whether to go ahead. None: nobody can be asked.
+Confirm = Callable[[Report], "bool | None"]
+
+
+def fix(
+    python: str | None = None,
+    *,
+    dry_run: bool = False,
+    yes: bool = False,
+    keep: Sequence[str] = (),
+    constraints: Sequence[str] = (),
+    torch_index: str | None = None,
+    test: bool = True,
+    force: bool = False,
+    ignore: Sequence[str] = (),
+    kernel_pid: int | None = None,
+    confirm: Confirm = lambda preview: None,
+    say: Say = lambda text: None,
+) -> Report:
+    """`constraints` are paths of files. Without `yes`, nothing changes unless `confirm` agrees.
+
+    Code that runs inside a notebook kernel gives `kernel_pid`.
+    """
+    ignored_names(ignore)  # a misspelt one must stop the fix before it starts
+    visit = _Visit(python, kernel_pid, current_index(), ignore, say)
+    env = visit.examine()
+    env = env._replace(unfinished_fix=unfinished_since(env))
+    if env.python is None or not env.python.executable:
+        raise DoctorError("the interpreter did not say where it is, so nothing can be installed for it")
+    layout = read_layout(env.python.executable)
+    folders = folders_of(layout.prefix, layout.version)
+    with contextlib.nullcontext() if dry_run else locked(layout.prefix):
+        if os.path.isdir(folders.open):
+            return _unfinished(env, visit)
+        if env.unfinished_fix and not dry_run:
+            say("An earlier fix was interrupted before it changed anything. Its downloads are removed")
+            discard(folders, folders.staging)
+            env = env._replace(unfinished_fix=None)
+        settings = read_settings(layout)
+        limits = read_constraints(constraints, layout, settings)
+        unusable = sorted({name for finding in visit.faults(env) for name in finding.unusable})
+        request = Request(
+            env, constraints=limits, keep=tuple(keep), unusable=tuple(unusable), torch_index=torch_index
+        )
+        plan, remarks = resolve(request, visit.index)
+        before = _with_plan(visit.report(env, remarks), plan)
+        if plan is None:
+            return before._replace(verdict="No working set of packages was found. Nothing was changed")
+        if not plan.steps:
+            if test and not dry_run and not before.exit_code:
+                before = _with_plan(visit.report(env, remarks, test=True), plan)
+            return before._replace(applied=None if dry_run else Applied(UNCHANGED))
+
+        order = Order(plan, layout, settings, limits, tuple(keep), force)
+        try:
+            transaction.check(order)
+        except Refusal as refusal:
+            return with_failure(before, refusal)
+        if dry_run:
+            return before._replace(verdict="This is what 'xla-doctor fix' would do. Nothing was changed")
+        agreed = yes or confirm(before)
+        if not agreed:
+            hint = ": to apply this plan, run the fix again with --yes" if agreed is None else ""
+            return before._replace(verdict=f"Nothing was changed{hint}", applied=Applied(UNCHANGED))
+        return _carry_out(order, before, remarks, visit, test=test)
+
+
+class _Visit(NamedTuple):
+    python: str | None
+    kernel_pid: int | None
+    index: Index  # type: ignore[assignment]
+    ignore: Sequence[str]
+    say: Say
+
+    def examine(self) -> Snapshot:
+        return probe(self.python, self.index, dependents=True, kernel_pid=self.kernel_pid)
+
+    def faults(self, env: Snapshot) -> list[Finding]:
+        """Those that the user ignores too: they still decide what is safe."""
+        return run_rules(Case((env,)), self.index)[0]
+
+    def report(self, env: Snapshot, findings: Sequence[Finding], *, test: bool = False) -> Report:
+        result, failures = run_selftest(env, self.index, say=self.say) if test else (None, [])
+        report = diagnose("fix", Case((env,)), self.index, self.ignore, findings=[*findings, *failures])
+        return report._replace(selftest=result)
+
+
+class _Trial:
+    """Looks at the new packages while the old ones can still be put back."""
+
+    def __init__(self, visit: _Visit) -> None:
+        self._visit = visit
+        self.env: Snapshot | None = None
+        self.import_error: str | None = None
+
+    def objection(self) -> str | None:
+        self._visit.say("Checking that the new packages load")
+        try:
+            self.env = self._visit.examine()
+        except DoctorError as error:
+            return str(error)
+        with _no_bytecode():
+            self.import_error = import_error(self.env)
+        errors = [finding for finding in self._visit.faults(self.env) if finding.severity == ERROR]
+        # No other package would bring a system library, and the rule says how to supply it.
+        excused = any(finding.cause == "missing-system-library" for finding in errors)
+        return None if excused and not any(finding.needs_install for finding in errors) else self.import_error
+
+
+def _carry_out(
+    order: Order, before: Report, remarks: Sequence[Finding], visit: _Visit, *, test: bool
+) -> Report:
+    fallbacks: list[StagingError] = []
+    trial = _Trial(visit)
+    try:
+        journal = transaction.apply(order, trial.objection, visit.say, fallbacks)
+    except (Refusal, StagingError, RolledBack, Stranded) as error:
+        return with_failure(
+            before._replace(findings=(*before.findings, *map(fell_back, fallbacks[:1]))), error
+        )
+    env = trial.env or visit.examine()
+    report = visit.report(
+        env, [*remarks, *map(fell_back, fallbacks[:1])], test=test and not trial.import_error
+    )
+    if test and trial.import_error:
+        report = report._replace(
+            skipped=(*report.skipped, Skipped("selftest", "the packages cannot load yet"))
+        )
+    applied = _applied(journal, order, env)
+    return report._replace(
+        plan=order.plan, planned=True, applied=applied, verdict=verdict_after(report, applied)
+    )
+
+
+@contextlib.contextmanager
+def _no_bytecode() -> Iterator[None]:
+    """So that a rollback leaves no trace in the packages that were only imported."""
+    was_set = "PYTHONDONTWRITEBYTECODE" in os.environ
+    os.environ.setdefault("PYTHONDONTWRITEBYTECODE", "1")
+    try:
+        yield
+    finally:
+        if not was_set:
+            del os.environ["PYTHONDONTWRITEBYTECODE"]
+
+
+def _with_plan(report: Report, plan: Plan | None) -> Report:
+    """A remedy's own commands know nothing of --keep or the constraints, so the plan's take their place."""
+    commands = plan.commands if plan else ()
+    findings = (
+        found._replace(remedy=found.remedy._replace(commands=commands)) if found.needs_install else found
+        for found in report.findings
+    )
+    return report._replace(findings=tuple(findings), plan=plan, planned=True)
+
+
+def _unfinished(env: Snapshot, visit: _Visit) -> Report:
+    if env.unfinished_fix is None:
+        raise DoctorError("another xla-doctor fix is at work on this environment: wait until it ends")
+    # What else is wrong may be the interruption's doing, and --ignore cannot make it safe to go on.
+    findings = tuple(found for found in visit.faults(env) if found.rule == "unfinished-fix")
+    verdict = "An earlier fix is unfinished: undo it first. Nothing was changed"
+    return Report("fix", findings, verdict=verdict, snapshot=env, applied=Applied(UNFINISHED))
+
+
+def _applied(journal: Journal, order: Order, env: Snapshot) -> Applied:
+    if not journal.packages:
+        return Applied(UNCHANGED)
+    folder = folders_of(order.layout.prefix, order.layout.version).done
+    changes = tuple(Change(*moved) for moved in journal.packages)
+    in_notebook = env.kernel is not None or env.system.platform in ("colab", "kaggle")
+    return Applied(CHANGED, changes, folder, size_of(os.path.join(folder, "kept")), in_notebook)

@@ -1,0 +1,131 @@
+"""`fix --undo` and `fix --free`.
+
+Until the files are back, only the standard library is imported: the interrupted fix may have been replacing
+a package that the doctor itself needs.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Callable
+
+from doctor.apply import swap
+from doctor.apply.files import size_of
+from doctor.apply.journal import read_journal
+from doctor.apply.later import later_changes, remove_rivals
+from doctor.apply.layout import Layout, read_layout
+from doctor.apply.lock import locked
+from doctor.apply.state import folders_of
+from doctor.errors import DoctorError
+from doctor.model.applied import UNCHANGED, UNDONE, Applied
+from doctor.model.finding import ERROR, Finding, Remedy
+from doctor.model.plan import Change
+from doctor.probe import notebook
+from doctor.probe.choose import choose
+from doctor.rules.outcomes.fix import UNDO_REFUSED
+from doctor.units import listed, size_text
+
+if TYPE_CHECKING:
+    from doctor.model.report import Report
+
+# Given a question, it says whether to go ahead. None: nobody can be asked.
+Ask = Callable[[str], "bool | None"]
+_MOST_LINES = 10
+
+
+def undo(
+    python: str | None = None,
+    *,
+    yes: bool = False,
+    force: bool = False,
+    kernel_pid: int | None = None,
+    confirm: Ask = lambda question: None,
+) -> Report:
+    kernel_pid = kernel_pid or notebook.kernel_above()
+    layout = _layout(python, kernel_pid)
+    folders = folders_of(layout.prefix, layout.version)
+    with locked(layout.prefix):
+        finished = not os.path.isdir(folders.open)
+        if finished and os.path.isdir(folders.staging):
+            # That fix is the last one. The copy of the one before it stays.
+            swap.discard(folders, folders.staging)
+            return _report(
+                "The last fix was interrupted before it changed anything. Its downloads are removed"
+            )
+        folder = folders.done if finished else folders.open
+        if not os.path.isdir(folder):
+            swap.discard(folders, folders.trash)
+            return _report("There is no fix to undo")
+        journal = read_journal(folder)
+        if journal.prefix != layout.prefix:
+            raise DoctorError(f"the journal in {folder} is for another environment, {journal.prefix}")
+        swap.check_restorable(folder, journal)
+        if not force and (later := later_changes(journal, finished=finished)):
+            return _report("The fix was not undone. Nothing was changed", _refusal(later))
+
+        changes = tuple(Change(moved.name, moved.new, moved.old) for moved in journal.packages)
+        what = listed(f"put {name} {old} back" if old else f"remove {name}" for name, _, old in changes)
+        if not yes and not _agreed(confirm, f"undoing the fix of {journal.begun} would {what}"):
+            return _report("Nothing was changed")
+        if finished:
+            os.rename(folders.done, folders.open)
+        try:
+            remove_rivals(journal)
+            swap.restore(folders, journal)
+        except OSError as error:
+            raise DoctorError(
+                f"the undo stopped: {error}. Nothing is lost: cure that, and run it again"
+            ) from error
+    applied = Applied(UNDONE, changes, restart=kernel_pid is not None)
+    return _report(f"The fix of {journal.begun} is undone")._replace(applied=applied)
+
+
+def free(
+    python: str | None = None,
+    *,
+    yes: bool = False,
+    force: bool = False,
+    kernel_pid: int | None = None,
+    confirm: Ask = lambda question: None,
+) -> Report:
+    layout = _layout(python, kernel_pid or notebook.kernel_above())
+    folders = folders_of(layout.prefix, layout.version)
+    with locked(layout.prefix):
+        if not os.path.isdir(folders.home):
+            return _report("No copy is kept for this environment")
+        if os.path.isdir(folders.open) and not force:
+            raise DoctorError(
+                "a fix is unfinished, and this copy is the way back: use --undo, or add --force"
+            )
+        size = size_text(size_of(folders.home))
+        if not yes and not _agreed(confirm, f"after freeing {size}, the last fix cannot be undone"):
+            return _report("Nothing was changed")
+        for folder in (folders.staging, folders.open, folders.done):
+            swap.discard(folders, folder)
+    return _report(f"The kept copy ({size}) is removed")
+
+
+def _layout(python: str | None, kernel_pid: int | None) -> Layout:
+    return read_layout(choose(python, notebook.interpreter_of(kernel_pid) if kernel_pid else None))
+
+
+def _agreed(confirm: Ask, consequence: str) -> bool:
+    answer = confirm(f"{consequence[0].upper()}{consequence[1:]}. Go ahead?")
+    if answer is None:
+        raise DoctorError(f"{consequence}: pass --yes to go ahead")
+    return answer
+
+
+def _refusal(later: list[str]) -> Finding:
+    more = [f"and {len(later) - _MOST_LINES} more"] if len(later) > _MOST_LINES else []
+    advice = (
+        "Add --force to undo all the same, and lose those changes. Or keep them: 'xla-doctor fix --free'."
+    )
+    message = UNDO_REFUSED.summary.rstrip(".")
+    return Finding(ERROR, message, (*later[:_MOST_LINES], *more), Remedy(advice), UNDO_REFUSED.id)
+
+
+def _report(verdict: str, *findings: Finding) -> Report:
+    from doctor.model.report import Report
+
+    return Report("fix", findings, verdict=verdict, applied=Applied(UNCHANGED))
