@@ -55,7 +55,7 @@ class Child:
                 code = self._process.poll()
         finally:
             self.stop()
-        output.join(1)
+        output.join(3)
         if output.answered:
             return os.fsdecode(bytes(output.data))
         if code is None:
@@ -129,6 +129,8 @@ def _why(code: int, errors: bytes) -> str:
     said = "".join(letter for letter in said[:200] if letter.isprintable())
     if said.startswith("it is Python"):
         return said
+    if said.startswith("Fatal Python error") and code > 0:
+        return f"it cannot start: {said}"
     if code < 0:
         ending = f"it crashed ({signal.strsignal(-code)})"
     else:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib.machinery import PathFinder
 
 from . import host, torch_symbols
 from .elf import Elf, ElfError
@@ -38,8 +39,6 @@ def _paths(homes: "dict[str, str]", folders: "list[str]", packages: "dict[str, F
     paths = {package: main_extension(package, homes[package]) for package in EXTENSIONS if package in homes}
     if "torch-xla" in homes:
         # _XLAC is a top-level module, so the first on the path is imported, whichever copy it belongs to.
-        from importlib.machinery import PathFinder
-
         spec = PathFinder.find_spec("_XLAC", folders)
         if spec and spec.origin and is_importable(spec.origin):
             paths["torch-xla"] = spec.origin
@@ -54,8 +53,7 @@ def _paths(homes: "dict[str, str]", folders: "list[str]", packages: "dict[str, F
 
 
 def _named(package: str, path: str) -> Facts:
-    # Python imports a module by its name's tag. A plain library is opened by its path.
-    importable = package.startswith("libtpu") or is_importable(path) or abi_in_name(path) is None
+    importable = package.startswith("libtpu") or is_importable(path)  # libtpu is opened by its path
     return {"package": package, "path": path, "python_abi": abi_in_name(path), "importable": importable}
 
 
@@ -110,8 +108,10 @@ class Imports:
             self._loader.last_resort = self._cuda_wheel_folders()
         elif package == "torch-xla":
             first = extension_at(os.path.join(os.path.dirname(path), "_XLAC_cuda_functions"))
-        if package != "torch" and not self._loader.is_loaded("libcudart"):
-            self._loader.last_resort = []
+        if package != "torch" and self._torch_home:
+            # A sound torch has loaded its own libraries by now. That a broken one has not is torch's fault.
+            cuda = self._cuda_wheel_folders() if self._loader.is_loaded("libcudart") else []
+            self._loader.last_resort = [os.path.join(self._torch_home, "lib"), *cuda]
         if first is None or not os.path.isfile(first):
             return []
         library, new = self._loader.load(first)

@@ -22,17 +22,22 @@ LONGEST_LIST = 1024
 class ElfError(Exception):
     """The file is cut short, or is no library. The message continues a sentence that names the file."""
 
+    kind: "tuple[bool, str, int] | None" = None  # that of the file, where its start could be read
+
 
 class Elf:
     def __init__(self, path: str) -> None:
         self.path = path
         self._file = open(open_regular(path), "rb", buffering=0)  # noqa: SIM115
+        self.kind: tuple[bool, str, int] | None = None  # the libraries of one process share it
         try:
             status = os.fstat(self._file.fileno())
             self.size, self.identity = status.st_size, (status.st_dev, status.st_ino)
             self._read_dynamic(*self._read_segments())
-        except (ElfError, OSError):
+        except (ElfError, OSError) as error:
             self._file.close()
+            if isinstance(error, ElfError):
+                error.kind = self.kind
             raise
 
     def __enter__(self) -> "Elf":
@@ -112,7 +117,7 @@ class Elf:
         machine, _, _, table, _, _, _, step, count = self.unpack(
             "HIQQQIHHH" if self.wide else "HIIIIIHHH", 18
         )
-        self.kind = (self.wide, self.order, machine)  # libraries of one process share it
+        self.kind = (self.wide, self.order, machine)
         if count > LONGEST_LIST:
             raise ElfError("is corrupt: it has too many segments")
         end = table + step * count

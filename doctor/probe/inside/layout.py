@@ -25,7 +25,7 @@ def extension_at(stem: str) -> "str | None":
             return stem + suffix
     folder, start = os.path.split(stem + ".")
     others = (name for name in names_in(folder) if name.startswith(start) and name.endswith((".so", ".pyd")))
-    return next((os.path.join(folder, name) for name in others), None)
+    return next(filter(os.path.isfile, (os.path.join(folder, name) for name in others)), None)
 
 
 def main_extension(package: str, home: str) -> "str | None":

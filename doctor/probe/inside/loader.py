@@ -22,13 +22,15 @@ class Library:
         self.parent = parent  # the library that first needed it
         self.needs: dict[str, Library | None] = {}  # None: not found
         self.elf: Elf | None = None
+        self.kind: tuple[bool, str, int] | None = None
         self.damage: str | None = None
         self.unread: str | None = None
         self._defined: set[str] | None = None
         try:
             self.elf = Elf(path)
+            self.kind = self.elf.kind
         except ElfError as error:
-            self.damage = f"{self.name} {error}"
+            self.damage, self.kind = f"{self.name} {error}", error.kind
         except OSError as error:
             self.unread = f"{self.name} cannot be read: {error.strerror}"
 
@@ -69,7 +71,6 @@ class Loader:
         self._main = Library(os.path.realpath(executable))
         if self._main.elf is None:
             raise OSError(f"the interpreter's own file {self._main.damage or self._main.unread}")
-        self._kind = self._main.elf.kind
         self._machine = os.uname().machine
         self._lib_folders = [f"lib/{self._machine}-linux-gnu", "lib64", "lib"]
         self._defaults = [f"{root}/{lib}" for lib in self._lib_folders for root in ("", "/usr")]
@@ -100,7 +101,7 @@ class Loader:
 
     def fits(self, library: Library) -> bool:
         """Whether it is for this kind of machine."""
-        return library.elf is None or library.elf.kind == self._kind
+        return library.kind in (None, self._main.kind)
 
     def _link(self, queue: "list[Library]") -> "list[Library]":
         new = []

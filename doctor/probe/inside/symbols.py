@@ -2,8 +2,9 @@
 
 import struct
 
-from .elf import DT_GNU_HASH, DT_HASH, DT_SYMTAB, DT_VERSYM, LONGEST_LIST, Elf, ElfError
+from .elf import DT_GNU_HASH, DT_HASH, DT_SYMTAB, DT_VERSYM, LARGEST_READ, LONGEST_LIST, Elf, ElfError
 
+DT_PLTRELSZ, DT_RELA, DT_RELASZ, DT_JMPREL, DT_RELACOUNT = 2, 7, 8, 23, 0x6FFFFFF9
 STB_GLOBAL = 1
 MOST_IMPORTS = 50000
 
@@ -44,18 +45,35 @@ class Symbols:
 
     def required(self) -> "list[bytes]":
         """The undefined symbols that are not weak and carry no version."""
+        return list(self._required().values())
+
+    def in_binding_order(self, names: "list[bytes]") -> "list[bytes]":
+        """Some required names, in the order in which the loader comes to them."""
+        elf, wanted = self._elf, set(names)
+        by_index = {index: name for index, name in self._required().items() if name in wanted}
+        ordered = []
+        # Relocations that name no symbol come first, and are most of them.
+        for tag, size_tag, skipped in ((DT_RELA, DT_RELASZ, DT_RELACOUNT), (DT_JMPREL, DT_PLTRELSZ, 0)):
+            table, first = elf.table(tag), elf.tags.get(skipped, 0)
+            count = min(elf.tags.get(size_tag, 0) // 24 - first, LARGEST_READ // 24)
+            if table is not None and count > 0 and elf.wide and elf.order == "<":
+                entries = struct.iter_unpack("<12xI8x", elf.read(table + 24 * first, 24 * count))
+                ordered += [by_index[index] for (index,) in entries if index in by_index]
+        return list(dict.fromkeys(ordered + names))
+
+    def _required(self) -> "dict[int, bytes]":
         elf = self._elf
         entries = self._entry.iter_unpack(elf.read(self._symbols, self._unhashed * self._entry.size))
         table = elf.table(DT_VERSYM)
         versions = (1,) * self._unhashed if table is None else elf.unpack(f"{self._unhashed}H", table)
-        names = [
-            name
-            for (name, kind, section), version in zip(entries, versions)
-            if not section and kind >> 4 == STB_GLOBAL and version & 0x7FFF < 2
-        ]
+        names = {
+            index: name
+            for index, (name, kind, section) in enumerate(entries)
+            if not section and kind >> 4 == STB_GLOBAL and versions[index] & 0x7FFF < 2
+        }
         if len(names) > MOST_IMPORTS:
             raise ElfError("is corrupt: it needs too many symbols")
-        return [elf.string(name) for name in names]
+        return {index: elf.string(name) for index, name in names.items()}
 
     def defines(self, name: bytes, hashed: int) -> bool:
         """`hashed` is `gnu_hash(name)`, which the caller works out once for all libraries."""

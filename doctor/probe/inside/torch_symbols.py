@@ -35,8 +35,11 @@ def uses_cxx11_abi(names: "list[bytes]") -> "bool | None":
 
 
 def compare(names: "list[bytes]", scope: "list[Library]") -> Facts:
-    """Look the names up. Gives nothing unless every library that might export them could be read."""
-    providers = [library for library in scope if _MAY_EXPORT_THEM.search(library.name)]
+    """Look the names up in `scope`, which begins with the extension.
+
+    Gives nothing unless every library that might export them could be read.
+    """
+    providers = [each for each in scope if each is scope[0] or _MAY_EXPORT_THEM.search(each.name)]
     absent = [name for library in providers for name, found in library.needs.items() if found is None]
     if not names or any(map(_MAY_EXPORT_THEM.search, absent)) or not all(each.elf for each in providers):
         return {}
@@ -48,10 +51,14 @@ def compare(names: "list[bytes]", scope: "list[Library]") -> Facts:
             if missing and library.elf:
                 symbols = Symbols(library.elf)
                 missing = [(name, hashed) for name, hashed in missing if not symbols.defines(name, hashed)]
+        library = scope[0]
+        examples = [name for name, _ in missing]
+        if examples and library.elf:  # so that the first is the one in the user's ImportError
+            examples = Symbols(library.elf).in_binding_order(examples)
     except ElfError as error:
         return {"unread": f"{library.name} {error}"}
     return {
         "symbols_compared": len(names),
         "symbols_missing": len(missing),
-        "missing_examples": [name.decode("ascii", "replace") for name, _ in missing[:EXAMPLES]],
+        "missing_examples": [name.decode("ascii", "replace") for name in examples[:EXAMPLES]],
     }
