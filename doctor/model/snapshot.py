@@ -160,7 +160,8 @@ class Dependent(NamedTuple):
 
 class Snapshot(NamedTuple):
     version: int = SNAPSHOT_VERSION
-    # "live": probed. "paste": read from text. "planned": install lines or a plan, played forward.
+    # "live": probed. "report": probed once, and read back. "paste": pieced together from text.
+    # "planned": a description, or install lines played forward.
     origin: str = "live"
     label: str = ""  # tells several apart: "attempt 2", "after cell 3"
     python: Optional[Python] = None
@@ -179,6 +180,19 @@ class Snapshot(NamedTuple):
     unfinished_fix: Optional[str] = None  # when a fix that never ended was begun
     dependents: Optional[Tuple[Dependent, ...]] = None  # read for `fix` alone, and never reported
     gaps: Dict[str, str] = {}  # field name -> why it could not be read
+
+    @property
+    def probed(self) -> bool:
+        return self.origin in ("live", "report")
+
+    @property
+    def pasted(self) -> bool:
+        """Its texts are a stranger's, and none of them may enter a command."""
+        return self.origin in ("paste", "report")
+
+    @property
+    def python_command(self) -> str:
+        return (self.python and not self.pasted and self.python.executable) or "python"
 
     def version_of(self, name: str) -> Optional[Version]:
         package = self.packages.get(name)

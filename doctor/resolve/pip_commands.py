@@ -7,13 +7,13 @@ from doctor.model.snapshot import Snapshot
 
 
 def installer(env: Snapshot) -> tuple[str, ...]:
-    return ("uv", "pip") if _needs_uv(env) else (_python(env), "-m", "pip")
+    return ("uv", "pip") if _needs_uv(env) else (env.python_command, "-m", "pip")
 
 
 def command(step: Step, env: Snapshot) -> tuple[str, ...]:
     arguments = [*installer(env), step.action]
     if _needs_uv(env):
-        arguments += ["--python", _python(env)]
+        arguments += ["--python", env.python_command]
     elif step.action == "uninstall":
         arguments.append("--yes")
     if step.reinstall:
@@ -31,8 +31,3 @@ def command(step: Step, env: Snapshot) -> tuple[str, ...]:
 def _needs_uv(env: Snapshot) -> bool:
     # `pip freeze` leaves pip out, so only a probed environment can be known to lack it.
     return env.origin != "paste" and env.lacks("pip")
-
-
-def _python(env: Snapshot) -> str:
-    # Nothing from a paste may enter a command.
-    return (env.python and env.origin != "paste" and env.python.executable) or "python"

@@ -42,7 +42,7 @@ def build_from(url: str | None) -> str | None:
 
 def _chosen(request: Request) -> str | None:
     # What is said of a pasted report does not depend on this machine's settings.
-    setting = os.environ.get("XLA_DOCTOR_TORCH_INDEX") if request.env.origin != "paste" else None
+    setting = os.environ.get("XLA_DOCTOR_TORCH_INDEX") if not request.env.pasted else None
     given = request.torch_index if request.torch_index is not None else setting or None
     if given is None or given.lower() == "none":
         return given and "none"

@@ -116,5 +116,5 @@ def pip_leftovers(env: Snapshot, index: Index) -> Verdicts:
     """
     if env.leftovers:
         evidence = (listed(env.leftovers[:6]),)
-        remedy = Remedy("They can go:", (("rm", "-r", "--", *env.leftovers),) if env.origin == "live" else ())
+        remedy = Remedy("Delete them.", () if env.pasted else (("rm", "-r", "--", *env.leftovers),))
         yield Finding(WARNING, "An interrupted pip left folders behind", evidence, remedy)

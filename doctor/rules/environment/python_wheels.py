@@ -89,7 +89,7 @@ def no_wheel_for_python(env: Snapshot, index: Index) -> Verdicts:
     if target is None or other_stack(env, index):
         return
     if xla is None:
-        if env.origin == "live" and is_absent(env, "torch-xla"):
+        if env.probed and is_absent(env, "torch-xla"):
             yield from _no_release_fits(target, index)
         return
     # What is installed, or comes from a link, needed no wheel from the index.
@@ -176,7 +176,7 @@ def pip_for_other_python(env: Snapshot, index: Index) -> Verdicts:
             NOTE if "torch-xla" in env.packages else WARNING,
             "The pip on PATH installs for another Python",
             (f"{pip.path} installs for {other or 'another environment'}.",),
-            Remedy(f"Use '{env.python.executable or 'python'} -m pip', or %pip in a notebook."),
+            Remedy(f"Use '{env.python_command} -m pip', or %pip in a notebook."),
         )
 
 
@@ -195,7 +195,7 @@ def pip_too_old(env: Snapshot, index: Index) -> Verdicts:
     if tag:
         xla = env.packages.get("torch-xla")
         is_needed = env.origin != "paste" and (xla is None or bool(xla.seen))
-        python = (env.python and env.origin != "paste" and env.python.executable) or "python"
+        python = env.python_command
         finding = about_packages(
             env,
             (pip,),

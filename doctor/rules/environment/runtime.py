@@ -72,7 +72,7 @@ def no_tpu(env: Snapshot, index: Index) -> Verdicts:
     That is no fault: torch_xla runs on the CPU, which is enough to try code out.
     """
     assert env.tpu is not None
-    if env.origin == "live" and not (env.tpu.local or env.tpu.remote or _asking_for_tpu(env, index)):
+    if env.probed and not (env.tpu.local or env.tpu.remote or _asking_for_tpu(env, index)):
         advice = _how_to_get_a_tpu(env) if env.system.platform in ("colab", "kaggle") else ""
         yield Finding(NOTE, "There is no TPU here", remedy=Remedy(advice))
 
@@ -83,7 +83,7 @@ def xla_not_installed(env: Snapshot, index: Index) -> Verdicts:
 
     Beside a TPU this is an error, since PyTorch then uses the CPU without a word. Elsewhere it is a note.
     """
-    if env.origin != "live" or not is_absent(env, "torch-xla") or other_stack(env, index):
+    if not env.probed or not is_absent(env, "torch-xla") or other_stack(env, index):
         return
     if env.tpu and (env.tpu.local or env.tpu.remote):
         yield Finding(ERROR, "There is a TPU, and torch_xla is not installed", needs_install=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Iterator
 
 from doctor.model.derived import binaries_of, other_stack
@@ -66,7 +67,7 @@ def library_not_found(env: Snapshot, index: Index) -> Verdicts:
         elsewhere = [*own, *(cuda if binary.package in COMPANIONS else ())]
         for gap in (gap for gap in gaps if gap not in elsewhere):
             message = f"{spelt(binary.package)} cannot load: the loader will not find {gap.name}"
-            yield Finding(ERROR, message, (f"{gap.needed_by} needs it.",), _how_to_find(gap))
+            yield Finding(ERROR, message, (f"{gap.needed_by} needs it.",), _how_to_find(gap, env))
     for binary in env.binaries or ():
         if binary.unread:
             yield Unknown(binary.unread)
@@ -84,8 +85,8 @@ def _incomplete_torch(env: Snapshot, gaps: list[MissingLibrary]) -> Finding:
     return about_packages(env, (torch,), ERROR, message, evidence, advice, unusable=("torch",))
 
 
-def _how_to_find(gap: MissingLibrary) -> Remedy:
-    if gap.found_in:
+def _how_to_find(gap: MissingLibrary, env: Snapshot) -> Remedy:
+    if gap.found_in and (not env.pasted or re.fullmatch(r"[\w/.~+-]+", gap.found_in)):
         return Remedy(
             f"It is in {gap.found_in}. Put that folder on the loader's path before Python starts (keep any "
             "folders that you have there, after a colon), and restart any notebook server from that shell:",
@@ -151,7 +152,7 @@ def library_too_old(env: Snapshot, index: Index) -> Verdicts:
             gap = _newest([gap for gap in gaps if gap.library == library])
             remedy = Remedy("Upgrade the system package that has it, or use a newer system.")
             prefix = env.python.prefix if env.python and env.python.kind == "conda" else None
-            if prefix and library.startswith(prefix) and "libstdc++" in library:
+            if prefix and not env.pasted and library.startswith(prefix) and "libstdc++" in library:
                 upgrade = ("conda", "install", "--prefix", prefix, "-c", "conda-forge", "libstdcxx-ng")
                 remedy = Remedy("Upgrade conda's copy:", (upgrade,))
             message = f"{spelt(binary.package)} cannot load: {library} is too old"

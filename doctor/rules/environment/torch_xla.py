@@ -13,7 +13,7 @@ from doctor.rules.wording import about_packages, named, readable_symbol
 from doctor.units import count, listed
 from wheel_index.compatibility import Fit, torch_fit
 from wheel_index.index import Index
-from wheel_index.versions import is_nightly
+from wheel_index.versions import base, is_nightly
 
 CAUSE = "torch-xla-mismatch"
 _PAIR = ("torch-xla", "torch")
@@ -59,7 +59,7 @@ def _why(xla: Package, torch: Package, index: Index) -> list[str]:
         reasons.append("A nightly needs the torch nightly of its own day.")
     elif release is None:
         reasons.append(index.not_known(named(xla)) + ".")
-    elif torch.parsed != Version(release.torch):
+    elif torch.parsed is None or base(torch.parsed) != Version(release.torch):
         reasons.append(f"It was built for torch {release.torch}.")
     if None not in (xla.cxx11_abi, torch.cxx11_abi) and xla.cxx11_abi != torch.cxx11_abi:
         reasons.append(
