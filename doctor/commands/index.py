@@ -1,0 +1,87 @@
+"""`index show` and `index update`."""
+
+from __future__ import annotations
+
+import json
+
+from doctor.current_index import INDEX_LIMIT, current_index, index_and_trouble, stored_index_path
+from doctor.errors import DoctorError
+from doctor.model.finding import WARNING, Remedy
+from doctor.model.report import Report
+from doctor.privacy import without_credentials
+from doctor.rules.outcomes.index import STORED_INDEX_UNREADABLE
+from doctor.storage import write_atomically
+from doctor.textfile import decode, read_text
+from doctor.units import count
+from wheel_index.index import Index
+from wheel_index.load import parse_index
+from wheel_index.records import RecordError, to_json
+from wheel_index.validate import problems
+
+
+def show_index() -> Report:
+    index, trouble = index_and_trouble()
+    report = Report("index", index_date=index.date, index=index)
+    if trouble is None:
+        return report
+    remedy = Remedy("Run 'xla-doctor index update' again, or delete the file.")
+    message = "The stored index cannot be read, so the shipped one is in use"
+    return report._replace(findings=(STORED_INDEX_UNREADABLE.finding(WARNING, message, (trouble,), remedy),))
+
+
+def update_index(source: str) -> Report:
+    """Take the index at a URL or in a file. Unless it is sound and newer, the one in force stays."""
+    current, new = current_index(), _validated(source)
+    if new == current:
+        return Report("index", verdict=f"The index of {new.date} is already in use", index_date=new.date)
+    if new.date < current.date:
+        raise DoctorError(f"that index is of {new.date}, older than the one in use, of {current.date}")
+    path = stored_index_path()
+    try:
+        write_atomically(path, json.dumps(to_json(new), indent=1) + "\n")
+    except OSError as error:
+        raise DoctorError(f"cannot write {path}: {error.strerror}; the old index stays") from error
+    return Report("index", verdict=f"The index of {new.date} is now in use, from {path}", index_date=new.date)
+
+
+def _validated(source: str) -> Index:
+    try:
+        index = parse_index(_fetch(source) if source.startswith(("http://", "https://")) else _read(source))
+        faults = problems(index)
+    except RecordError as error:
+        faults = [str(error)]
+    if faults:
+        more = f" (and {count(len(faults) - 1, 'more fault')})" if faults[1:] else ""
+        name = without_credentials(source)
+        raise DoctorError(f"{name} is not a valid index: {faults[0][:200]}{more}; the old index stays")
+    return index
+
+
+def _read(source: str) -> str:
+    if source.startswith("file://"):
+        from urllib.parse import unquote, urlsplit
+
+        source = unquote(urlsplit(source).path)
+    return read_text(source, INDEX_LIMIT)
+
+
+def _fetch(url: str) -> str:
+    from doctor import net
+
+    response = net.get(url, limit=INDEX_LIMIT)
+    if response.status != 200:
+        raise DoctorError(f"cannot fetch {without_credentials(url)}: HTTP {response.status}")
+    return decode(response.body)
+
+
+def index_drift(index_url: str | None = None) -> Report:
+    """Compare the index with what pip's package index publishes."""
+    from doctor.drift.compare import drift
+    from doctor.drift.published import configured_index_urls, published_files
+
+    index = current_index()
+    urls = [index_url] if index_url else configured_index_urls()
+    names = ("torch-xla", "libtpu", index.successor.package)
+    findings = tuple(drift(index, {name: published_files(name, urls) for name in names}))
+    verdict = "" if findings else f"The index of {index.date} agrees with what is published"
+    return Report("index", findings, verdict=verdict, index_date=index.date)
