@@ -10,6 +10,7 @@ from doctor.budget.machine import Machine
 from doctor.model.memory import Change, Usage
 from doctor.units import listed
 
+CLOSE = 0.85  # of the capacity: what is not counted may well take the rest
 _MOST_CHANGES = 5
 
 
@@ -41,8 +42,12 @@ def fullest(job: Job, machine: Machine) -> float:
     return max(part.share for part in usage(job, machine) if part)
 
 
-def changes(job: Job, machine: Machine, share: float) -> tuple[Change, ...]:
-    """Each brings host and devices down to `share` of their capacity, and has no needless part."""
+def changes_for(job: Job, machine: Machine) -> tuple[Change, ...]:
+    """Each makes the job fit, or where it barely does, fit with room to spare. None has a needless part."""
+    now = fullest(job, machine)
+    if now <= CLOSE:
+        return ()
+    share = 1 if now > 1 else CLOSE
     found: dict[frozenset[_Lever], Change] = {}
     for levers, changed in _variations(job, machine):
         if fullest(changed, machine) <= share and not any(fewer <= set(levers) for fewer in found):

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 MIB = 1 << 20
 
-# Measured as proportional set size, with torch, torch_xla and transformers imported.
-PARENT_BYTES = 645 * MIB
-WORKER_BYTES = {"fork": 25 * MIB, "spawn": 365 * MIB}  # a forked worker shares the parent's imports
+# From `python -m benchmarks.memory_estimate --constants`, on a CPU build of torch.
+PARENT_BYTES = 389 * MIB
+WORKER_BYTES = {"fork": 22 * MIB, "spawn": 310 * MIB}  # a forked worker shares the parent's imports
 
 DTYPE_BYTES = {"fp32": 4, "bf16": 2, "fp16": 2}
 # What training keeps beside each weight, in the weight's own dtype: its gradient and the optimizer's state.

@@ -27,7 +27,7 @@ def read_hub(name: str, say: Callable[[str], None]) -> ModelSize:
     say(f"Asking the hub about {name}")
     info = json_object(_get(f"api/models/{name}", HEADER_LIMIT).body)
     if info is None:
-        raise DoctorError("the hub's answer is not JSON (is HF_ENDPOINT right?)")
+        raise DoctorError("its answer is not JSON (is HF_ENDPOINT right?)")
     total = _hub_total(info)
     siblings = info.get("siblings")
     listed = (
@@ -81,7 +81,7 @@ def _range(path: str, offset: int, length: int) -> tuple[bytes, int]:
         return response.body, len(response.body)
     sent = re.fullmatch(r"bytes (\d{1,18})-\d+/(\d{1,18})", response.headers.get("Content-Range", ""))
     if not sent or int(sent[1]) != offset or len(response.body) != min(length, int(sent[2]) - offset):
-        raise DoctorError("the hub did not send the part of the file that was asked for")
+        raise DoctorError("the server did not send the part of the file that was asked for")
     return response.body, int(sent[2])
 
 
@@ -105,11 +105,11 @@ def _refusal(response: net.Response, has_token: bool) -> str:
     if code == "GatedRepo":
         return "the model is gated: accept its terms on the hub, and set HF_TOKEN"
     if code == "EntryNotFound":
-        return "the hub lacks a file that it lists"
+        return "a file that is listed is missing"
     # To a stranger, the hub says 401 both of a private model and of one that does not exist.
     if response.status in (401, 404):
         private = "HF_TOKEN does not give access to it" if has_token else "it is private and needs HF_TOKEN"
-        return f"the hub has no such model, or {private}"
+        return f"there is no such model, or {private}"
     if response.status == 429:
-        return "the hub limits requests from here for now (HTTP 429)"
-    return f"the hub answered HTTP {response.status}"
+        return "it limits requests from here for now (HTTP 429)"
+    return f"it answered HTTP {response.status}"

@@ -49,6 +49,12 @@ def whole_name(name: str) -> str:
     return posixpath.join(folder, _META_SHARD.sub("", _NUMBERED.sub("", base)))
 
 
+def is_weights(name: str) -> bool:
+    """Whether the name is that of a checkpoint, a shard or an index."""
+    likely = name.endswith(SUFFIXES) or (".index." in name and whole_name(name).endswith(SUFFIXES))
+    return likely and not _NOT_WEIGHTS.match(posixpath.basename(name))
+
+
 def copy_of(name: str, names: Iterable[str]) -> Copy:
     """The copy that the file `name` belongs to."""
     whole = whole_name(name)
@@ -63,8 +69,7 @@ def copies_in(folder: str, names: Iterable[str]) -> list[Copy]:
     """The likeliest first. Where a file has the name that transformers looks for, only it and its like."""
     groups: dict[str, list[str]] = {}
     for name in sorted(names):
-        parent, base = posixpath.split(name)
-        if parent == folder and whole_name(name).endswith(SUFFIXES) and not _NOT_WEIGHTS.match(base):
+        if is_weights(name) and posixpath.dirname(name) == folder:
             groups.setdefault(whole_name(name), []).append(name)
     copies = [copy_of(whole if whole in group else group[0], group) for whole, group in groups.items()]
     usual = [copy for copy in copies if copy.stem in USUAL_STEMS]

@@ -14,6 +14,8 @@ from doctor.weights.store import PIPELINE_FILE, Store, read_copy, read_store
 from doctor.weights.tensors import ModelSize
 from doctor.weights.window import BadCheckpoint, Window
 
+_MOST_SUBFOLDERS = 50  # a pipeline has a handful, and a data set that was named by mistake thousands
+
 
 def read_local(path: str) -> ModelSize:
     try:
@@ -56,7 +58,11 @@ def _store(folder: str, *, deep: bool) -> Store:
         subfolders = {name for name in names if os.path.isdir(os.path.join(folder, name))}
         names -= subfolders
         if PIPELINE_FILE in names or not copies_in("", names):
-            names |= {f"{sub}/{name}" for sub in subfolders for name in _names(os.path.join(folder, sub))}
+            names |= {
+                f"{sub}/{name}"
+                for sub in sorted(subfolders)[:_MOST_SUBFOLDERS]
+                for name in _names(os.path.join(folder, sub))
+            }
     return Store(folder, frozenset(names), lambda name: _open(os.path.join(folder, name)))
 
 

@@ -9,7 +9,7 @@ from typing import IO, Any, cast
 from doctor.weights.window import BadCheckpoint, Window
 
 # A tensor takes about 35, and a training checkpoint has about four tensors for each of the model's.
-OPCODE_LIMIT = 2_000_000
+OPCODE_LIMIT = 1_000_000
 
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
 _TUPLES = ("EMPTY_TUPLE", "TUPLE", "TUPLE1", "TUPLE2", "TUPLE3")

@@ -40,7 +40,9 @@ def read_model(model: str, say: Callable[[str], None] = lambda text: None) -> Mo
         size = _without_the_hub(name)
         if size is None:
             advice = "" if "--params" in str(error) else "; --params takes a model's size instead"
-            raise DoctorError(f"{name} is not a file here, and {error}{advice}") from None
+            raise DoctorError(
+                f"{name} is not a file here, and the hub gave no size: {error}{advice}"
+            ) from None
         return size._replace(notes=(*size.notes, f"The hub gave no size: {error}."))
 
 

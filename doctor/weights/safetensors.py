@@ -19,6 +19,8 @@ DTYPES = {
     **{f"U{bits}": (f"uint{bits}", bits) for bits in (8, 16, 32, 64)},
     **dict.fromkeys(("F8_E4M3", "F8_E5M2", "F8_E8M0"), ("fp8", 8)),
 }
+# A tensor takes three. Parsed, a header of nothing but brackets would fill a gigabyte.
+_MOST_BRACKETS = 1_000_000
 
 
 def read_safetensors(file: Window) -> list[Tensor]:
@@ -29,7 +31,7 @@ def read_safetensors(file: Window) -> list[Tensor]:
         raise too_large()
     header = json_object(file.read(length))
     if header is None:
-        raise BadCheckpoint("is damaged: its header is not JSON")
+        raise BadCheckpoint("is damaged: its header is not JSON that lists tensors")
     header.pop("__metadata__", None)
 
     tensors, spans = [], []
@@ -48,6 +50,8 @@ def read_safetensors(file: Window) -> list[Tensor]:
 
 
 def json_object(data: bytes) -> dict[str, Any] | None:
+    if data.count(b"[") + data.count(b"{") > _MOST_BRACKETS:
+        return None
     try:
         value = json.loads(decode(data))
     except (ValueError, RecursionError):

@@ -8,7 +8,7 @@ from typing import Any, Callable, NamedTuple
 from doctor.budget.amounts import MOST_PARAMETERS
 from doctor.errors import DoctorError
 from doctor.weights.checkpoint import read_tensors
-from doctor.weights.layout import USUAL_STEMS, Copy, copies_in
+from doctor.weights.layout import USUAL_STEMS, Copy, copies_in, is_weights
 from doctor.weights.safetensors import json_object
 from doctor.weights.tensors import ModelSize, Tensor, size_of
 from doctor.weights.window import BadCheckpoint, Window
@@ -30,8 +30,8 @@ class Store(NamedTuple):
 def read_store(store: Store) -> ModelSize:
     if PIPELINE_FILE not in store.names:
         return _read_folder(store, "")
-    folders = sorted({posixpath.dirname(name) for name in store.names} - {""})
-    parts = {folder: _read_folder(store, folder) for folder in folders if copies_in(folder, store.names)}
+    folders = {posixpath.dirname(name) for name in store.names if name.count("/") == 1 and is_weights(name)}
+    parts = {folder: _read_folder(store, folder) for folder in sorted(folders)}
     if not parts:
         return _read_folder(store, "")
     notes = (f"{folder}: {note}" for folder, part in parts.items() for note in part.notes)
@@ -67,10 +67,9 @@ def _read_folder(store: Store, folder: str) -> ModelSize:
     copies = copies_in(folder, store.names)
     label = store.path(folder) if folder else store.label
     if not copies:
-        below = sorted(name for name in {posixpath.dirname(name) for name in store.names} if name)
-        inner = next((name for name in below if copies_in(name, store.names)), None)
-        advice = f"name a folder that does, such as {inner}" if inner else "give its size with --params"
-        raise DoctorError(f"{label} holds no safetensors or torch checkpoint: {advice}")
+        inner = min((name for name in store.names if "/" in name and is_weights(name)), default=None)
+        though = f", though its folder {posixpath.dirname(inner)} does" if inner else ""
+        raise DoctorError(f"{label} holds no safetensors or torch checkpoint{though}")
     if copies[0].stem not in USUAL_STEMS and len({copy.stem for copy in copies}) > 1:
         examples = " and ".join(copy.name for copy in copies[:2])
         raise DoctorError(f"{label} holds several checkpoints, such as {examples}: name one")

@@ -45,6 +45,12 @@ class Tensor(NamedTuple):
     storage: Storage | None = None  # where tensors can share one
     offset: int = 0
 
+    @property
+    def values(self) -> int:
+        """An expanded tensor repeats its values, and is larger than its storage."""
+        values = math.prod(self.shape)
+        return min(values, self.storage.values) if self.storage else values
+
 
 class ModelSize(NamedTuple):
     parameters: int
@@ -83,14 +89,14 @@ def size_of(tensors: Sequence[Tensor], counted: str, *, tied_head: bool = False)
     used: Counter[Storage] = Counter()
     views = set()
     for tensor, role in zip(tensors, roles):
-        values = math.prod(tensor.shape)
+        values = tensor.values
         view = (tensor.storage, tensor.offset, values)
         if role != PARAMETER:
             left_out[role] += values
         elif view in views or (tensor.name.endswith("lm_head.weight") and tensor.shape in embeddings):
             left_out[TIED] += values
         else:
-            if tensor.storage:  # views may overlap, or repeat one value, but cannot outgrow their storage
+            if tensor.storage:  # views may overlap
                 values = min(values, tensor.storage.values - used[tensor.storage])
                 used[tensor.storage] += values
                 views.add(view)

@@ -1,0 +1,114 @@
+"""Will the replicas of a model fit the host's RAM and the devices' HBM?"""
+
+from __future__ import annotations
+
+from typing import Callable, Sequence
+
+from doctor.budget.amounts import parameters_text
+from doctor.budget.caveats import caveats
+from doctor.budget.changes import CLOSE, changes_for, fullest, usage
+from doctor.budget.estimate import Job
+from doctor.budget.machine import Machine, machine, named_tpu
+from doctor.commands.ignore import without_ignored
+from doctor.commands.memory_findings import findings
+from doctor.current_index import current_index
+from doctor.errors import DoctorError
+from doctor.model.finding import Skipped
+from doctor.model.memory import Memory
+from doctor.model.report import Report
+from doctor.model.snapshot import Snapshot
+from doctor.probe.launch import probe
+from doctor.rank import rank
+from doctor.rules.outcomes.memory import DEVICE_HBM
+from doctor.units import count
+from doctor.weights.read import read_model
+from doctor.weights.tensors import ModelSize
+
+
+def memory(
+    model: str | None = None,
+    *,
+    parameters: int | None = None,
+    replicas: int | None = None,
+    ram_bytes: int | None = None,
+    tpu: str | None = None,
+    dtype: str = "fp32",
+    optimizer: str = "none",
+    sharding: str = "none",
+    start_method: str = "fork",
+    load: str = "each",
+    python: str | None = None,
+    ignore: Sequence[str] = (),
+    say: Callable[[str], None] = lambda text: None,
+) -> Report:
+    index = current_index()
+    tpu_type = named_tpu(tpu, index) if tpu is not None else None
+    size = _size(model, parameters, say)
+    all_given = ram_bytes and (replicas or tpu_type) and not python
+    env = Snapshot() if all_given else probe(python, index)
+    host = machine(env, index, ram_bytes=ram_bytes, replicas=replicas, tpu=tpu_type)
+    job = Job(
+        size.parameters,
+        host.replicas,
+        dtype=dtype,
+        start_method=start_method,
+        load=load,
+        optimizer=optimizer,
+        sharding=sharding,
+        replicas_per_process=host.replicas_per_process,
+        hosts=host.hosts,
+    )
+
+    ram, hbm = usage(job, host)
+    share = fullest(job, host)
+    cures = changes_for(job, host)
+    part = Memory(
+        model=model,
+        parameters=size.parameters,
+        counted=size.counted,
+        replicas=job.replicas,
+        dtype=dtype,
+        optimizer=optimizer,
+        sharding=sharding,
+        start_method=start_method,
+        load=load,
+        tpu=host.generation.name if host.generation else None,
+        fits=share <= 1,
+        host=ram,
+        device=hbm,
+        changes=cures,
+        notes=(*size.notes, *host.assumed, *caveats(job, host)),
+    )
+    report = Report(
+        "memory",
+        findings=tuple(rank(findings(job, host, cures))),
+        skipped=() if hbm else (_hbm_unknown(host),),
+        verdict=_verdict(part, share),
+        index_date=index.date,
+        memory=part,
+    )
+    return without_ignored(report, ignore)
+
+
+def _size(model: str | None, parameters: int | None, say: Callable[[str], None]) -> ModelSize:
+    if model is not None and parameters is not None:
+        raise DoctorError("give a model or --params, not both")
+    if model is not None:
+        return read_model(model, say)
+    if parameters is None:
+        raise DoctorError(
+            "give a model (a checkpoint, a folder or a name on the hub), or --params such as 774M"
+        )
+    return ModelSize(parameters, "as given")
+
+
+def _verdict(part: Memory, share: float) -> str:
+    subject = f"{count(part.replicas, 'replica')} of {parameters_text(part.parameters)} parameters"
+    outcome = "will not fit" if share > 1 else "will barely fit" if share > CLOSE else "will fit"
+    return f"{subject} {outcome}" + ("" if part.device else " in the host's RAM")
+
+
+def _hbm_unknown(host: Machine) -> Skipped:
+    if host.generation:
+        return Skipped(DEVICE_HBM.id, f"the index does not know the HBM of {host.generation.name}")
+    return Skipped(DEVICE_HBM.id, "the TPU is not known; name it with --tpu, such as --tpu v5e-8")
