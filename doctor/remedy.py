@@ -7,7 +7,7 @@ from typing import Sequence
 from doctor.model.case import Case
 from doctor.model.finding import Finding
 from doctor.model.snapshot import Snapshot
-from doctor.resolve.request import Request, Resolution
+from doctor.resolver.request import Request, Resolution
 from wheel_index.index import Index
 
 # A fault of these kinds can be cured on a machine that has no use for torch_xla.
@@ -32,7 +32,7 @@ def with_commands(findings: Sequence[Finding], case: Case, index: Index) -> tupl
 def _resolve(env: Snapshot, findings: list[Finding], index: Index) -> Resolution | None:
     if env.target() is None:
         return None
-    from doctor.resolve.resolver import resolve
+    from doctor.resolver.resolver import resolve
 
     unusable = tuple(name for finding in findings for name in finding.unusable)
     with_xla = any(

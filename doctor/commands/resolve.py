@@ -13,8 +13,8 @@ from doctor.model.report import Report
 from doctor.model.snapshot import Python, Snapshot, System, Tpu
 from doctor.probe.launch import probe
 from doctor.rank import rank
-from doctor.resolve import resolver
-from doctor.resolve.request import Request
+from doctor.resolver import resolver
+from doctor.resolver.request import Request
 from doctor.stack import spelt
 from doctor.units import listed
 from wheel_index.index import Index

@@ -7,8 +7,8 @@ from typing import Iterator, NamedTuple
 from packaging.version import Version
 
 from doctor.model.derived import binaries_of, links_with_torch
-from doctor.resolve.choice import Choice
-from doctor.resolve.problem import Problem
+from doctor.resolver.choice import Choice
+from doctor.resolver.problem import Problem
 from wheel_index.compatibility import Fit, drives_remote_tpu, torch_fit
 from wheel_index.index import Index
 from wheel_index.rows import Release

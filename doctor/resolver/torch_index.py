@@ -10,7 +10,7 @@ from doctor.errors import DoctorError
 from doctor.model.derived import build_of
 from doctor.model.snapshot import Snapshot
 from doctor.privacy import without_credentials
-from doctor.resolve.request import Request
+from doctor.resolver.request import Request
 from wheel_index.index import Index
 
 

@@ -8,9 +8,9 @@ from packaging.version import Version
 
 from doctor.model.finding import ERROR, Finding, Remedy
 from doctor.model.snapshot import Tpu
-from doctor.resolve.choice import WorkingSet
-from doctor.resolve.problem import Demand, Problem
-from doctor.resolve.search import best_set, working_sets
+from doctor.resolver.choice import WorkingSet
+from doctor.resolver.problem import Demand, Problem
+from doctor.resolver.search import best_set, working_sets
 from doctor.rules.outcomes.resolve import NO_WORKING_SET
 from doctor.stack import spelt
 from doctor.units import listed

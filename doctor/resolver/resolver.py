@@ -6,12 +6,12 @@ from doctor.errors import DoctorError
 from doctor.model.derived import other_stack
 from doctor.model.finding import NOTE, Remedy
 from doctor.model.plan import Plan
-from doctor.resolve.caveats import caveats
-from doctor.resolve.problem import pose
-from doctor.resolve.request import Request, Resolution
-from doctor.resolve.search import best_set
-from doctor.resolve.steps import plan_for
-from doctor.resolve.torch_index import build_from, index_for_companions, index_for_new_torch
+from doctor.resolver.caveats import caveats
+from doctor.resolver.problem import pose
+from doctor.resolver.request import Request, Resolution
+from doctor.resolver.search import best_set
+from doctor.resolver.steps import plan_for
+from doctor.resolver.torch_index import build_from, index_for_companions, index_for_new_torch
 from doctor.rules.outcomes.resolve import PLAN_LEAVES_STACK
 from wheel_index.index import Index
 
@@ -31,7 +31,7 @@ def resolve(request: Request, index: Index) -> Resolution:
 
     working = best_set(problem, index, build_from(torch_index))
     if working is None:
-        from doctor.resolve.conflict import explain_conflict
+        from doctor.resolver.conflict import explain_conflict
 
         return Resolution(None, (explain_conflict(problem, index),))
 

@@ -11,7 +11,7 @@ from packaging.version import Version
 from doctor.errors import DoctorError
 from doctor.model.install import Wanted
 from doctor.model.snapshot import Package, Snapshot
-from doctor.resolve.request import Request
+from doctor.resolver.request import Request
 from doctor.stack import PACKAGES, spelt
 from wheel_index.tags import Target
 from wheel_index.versions import allows

@@ -7,9 +7,9 @@ from typing import Iterator
 from packaging.version import Version
 
 from doctor.model.derived import build_of, bundles_libtpu, libtpu_packages, links_with_torch, own_libtpu_path
-from doctor.resolve.choice import Choice, NoFit
-from doctor.resolve.pairs import Pair
-from doctor.resolve.problem import Problem
+from doctor.resolver.choice import Choice, NoFit
+from doctor.resolver.pairs import Pair
+from doctor.resolver.problem import Problem
 from wheel_index.compatibility import COMPANIONS, LIBTPUS, Fit, build_fit, companion_fit, libtpu_fit
 from wheel_index.index import Index
 from wheel_index.wheels import installs_on

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from doctor.model.install import Wanted
 from doctor.model.plan import Change, Plan, Step
-from doctor.resolve.choice import Choice, WorkingSet
-from doctor.resolve.pip_commands import command
-from doctor.resolve.problem import Problem, applicable
-from doctor.resolve.request import Request
+from doctor.resolver.choice import Choice, WorkingSet
+from doctor.resolver.pip_commands import command
+from doctor.resolver.problem import Problem, applicable
+from doctor.resolver.request import Request
 from doctor.stack import spelt
 from wheel_index.compatibility import COMPANIONS, LIBTPUS
 from wheel_index.index import Index

@@ -8,8 +8,8 @@ from packaging.utils import canonicalize_name
 
 from doctor.model.derived import build_of
 from doctor.model.finding import NOTE, WARNING, Finding, Remedy
-from doctor.resolve.choice import WorkingSet
-from doctor.resolve.problem import Problem, marker_holds
+from doctor.resolver.choice import WorkingSet
+from doctor.resolver.problem import Problem, marker_holds
 from doctor.rules.outcomes.resolve import PLAN_BREAKS, PLAN_LINK, PLAN_UNTRIED
 from doctor.stack import spelt
 from doctor.units import count

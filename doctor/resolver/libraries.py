@@ -7,9 +7,9 @@ from typing import Iterator
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from doctor.resolve.choice import Choice, NoFit
-from doctor.resolve.pairs import Pair
-from doctor.resolve.problem import Problem
+from doctor.resolver.choice import Choice, NoFit
+from doctor.resolver.pairs import Pair
+from doctor.resolver.problem import Problem
 from wheel_index.compatibility import Fit, framework_fit, numpy_window
 from wheel_index.index import Index
 from wheel_index.rows import Needs

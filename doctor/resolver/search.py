@@ -6,11 +6,11 @@ from typing import Iterator
 
 from packaging.version import Version
 
-from doctor.resolve.binaries import companions, libtpu
-from doctor.resolve.choice import Choice, NoFit, WorkingSet
-from doctor.resolve.libraries import libraries
-from doctor.resolve.pairs import Pair, pairs
-from doctor.resolve.problem import Problem
+from doctor.resolver.binaries import companions, libtpu
+from doctor.resolver.choice import Choice, NoFit, WorkingSet
+from doctor.resolver.libraries import libraries
+from doctor.resolver.pairs import Pair, pairs
+from doctor.resolver.problem import Problem
 from wheel_index.index import Index
 
 
