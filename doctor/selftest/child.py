@@ -51,6 +51,7 @@ def emit_launch_error(error: BaseException) -> None:
     for code in [worker.exitcode for worker in workers]:
         if code and code < 0 and code != -signal.SIGTERM:  # SIGTERM is the launcher stopping the rest
             emit("killed", signal=-code)
+            return  # the error says only that a worker has gone
     emit_error(error)
 
 

@@ -37,7 +37,7 @@ def run_child(
             for line in lines.read(0.05):
                 transcript.hear(line)
             on_progress(transcript)
-            if transcript.failure or transcript.done:
+            if transcript.over:
                 deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
         code = child.poll()
 
@@ -48,7 +48,7 @@ def run_child(
                 transcript.hear(line)
 
     transcript.exit_code = code
-    transcript.timed_out = code is None and not (transcript.failure or transcript.done)
+    transcript.timed_out = code is None and not transcript.over
     if code is not None and code < 0:
         transcript.signal = transcript.signal or -code
     return transcript

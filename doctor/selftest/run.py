@@ -87,7 +87,7 @@ def _hopeless(env: Snapshot, target: Target) -> Finding | None:
 
 
 def _narrator(say: Callable[[str], None]) -> Callable[[Transcript], None]:
-    said = set()
+    said = {"Selftest: finishing"}  # too brief to announce
 
     def narrate(run: Transcript) -> None:
         text = f"Selftest: {run.stage}"

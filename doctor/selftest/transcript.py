@@ -50,6 +50,11 @@ class Transcript:
         return [*self._first_lines, *self._last_lines]
 
     @property
+    def over(self) -> bool:
+        """Whether the outcome is known, though processes may still run."""
+        return bool(self.done or self.failure or self.signal)
+
+    @property
     def stage(self) -> str:
         """What the slowest replica is doing."""
         if not self.loaded:

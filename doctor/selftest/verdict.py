@@ -98,9 +98,9 @@ def _timed_out(run: Transcript, timeout: float) -> Finding:
 
 
 def _last_words(run: Transcript) -> list[str]:
-    """The lines that name an error, or else the last ones. A stack trace would crowd them out."""
-    lines = list(dict.fromkeys(line[:300] for line in run.output))
-    telling = [line for line in lines if _TELLING.search(line) and not line[0].isspace()]
+    """The lines that name an error, or else the last ones. The frames of a stack trace are left out."""
+    lines = list(dict.fromkeys(line[:300] for line in run.output if not line[0].isspace()))
+    telling = [line for line in lines if _TELLING.search(line)]
     return telling[:_EVIDENCE_LINES] or lines[-_EVIDENCE_LINES:]
 
 

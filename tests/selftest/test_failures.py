@@ -60,13 +60,14 @@ def test_a_workers_crash_names_the_signal_and_its_last_words(stage, where):
     _, finding = stage.run(*where, at="sum", fault="SIGABRT", replica=2, says=says)
     assert (finding.rule, finding.cause) == ("selftest-crashed", None)
     assert "SIGABRT" in finding.message
-    assert finding.evidence[0] == words
+    assert finding.evidence == (words,)
 
 
 @pytest.mark.parametrize("at", ["import", "step"])
 def test_sigkill_suggests_that_memory_ran_out(stage, at):
     _, finding = stage.run(on="v4-8", at=at, fault="SIGKILL")
     assert (finding.cause, finding.likely) == ("host-oom", True)
+    assert finding.evidence == ()
 
 
 @pytest.mark.parametrize("at", ["import", "sum"])

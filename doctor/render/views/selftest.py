@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from doctor.model.report import Report
 from doctor.model.selftest import Selftest
-from doctor.render.blocks import Block, Group, Heading, Paragraph, Table
+from doctor.render.blocks import Block, Group, Heading, Table
 from doctor.units import count
 
 
@@ -21,9 +21,9 @@ def blocks(report: Report) -> list[Block]:
         )
     elif result.weights_agree and result.passed:
         rows.append(("Weights", "right after one training step"))
-    table = [Table((), tuple(rows))] if rows else []
-    gaps = [Paragraph(f"Not tested: {gap}", "quiet") for gap in result.not_tested]
-    return [Group(Heading(_headline(result), "good" if result.passed else "error"), (*table, *gaps))]
+    rows += [("" if place else "Not tested", gap) for place, gap in enumerate(result.not_tested)]
+    heading = Heading(_headline(result), "good" if result.passed else "error")
+    return [Group(heading, (Table((), tuple(rows)),)) if rows else heading]
 
 
 def _headline(result: Selftest) -> str:

@@ -1,0 +1,73 @@
+"""The command as a user meets it."""
+
+import sys
+
+import pytest
+
+from doctor.commands.selftest import prove
+from doctor.model.report import Report
+from doctor.model.selftest import Selftest
+from doctor.render.output import render
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        (["--replicas", "0"], "--replicas must be 1 or more"),
+        (["--replicas=-8"], "--replicas must be 1 or more"),
+        (["--replicas", "eight"], "--replicas"),
+        (["--replicas", "100000"], "at most 64"),
+        (["--timeout", "0"], "--timeout must be"),
+        (["--timeout", "nan"], "--timeout must be"),
+        (["--timeout", "inf"], "--timeout must be"),
+        (["--ignore", "no-such-rule"], "no-such-rule"),
+    ],
+)
+def test_a_bad_value_gets_one_line(cli, tmp_path, arguments, says):
+    done = cli("selftest", *arguments, env={"XLA_DOCTOR_SYSROOT": str(tmp_path), "PJRT_DEVICE": "CPU"})
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert says in done.stderr
+
+
+def test_without_torch_the_json_still_holds_the_selftest(cli, tmp_path):
+    (tmp_path / "torch.py").write_text("raise ModuleNotFoundError(\"No module named 'torch'\")")
+    done = cli("selftest", "--json", "--python", sys.executable, env={"PYTHONPATH": str(tmp_path)})
+    assert done.returncode == 1
+    assert {"passed": False, "device": None, "replicas": 0, "sums": []}.items() <= done.json[
+        "selftest"
+    ].items()
+    assert "selftest-cannot-load" in done.rules
+
+
+def test_the_childs_output_names_a_cause_above_the_symptom(stage, index):
+    error = "The TPU is already in use by process with pid 4242. Not attempting to load libtpu.so."
+    env = stage.set_up(on="v4-8", at="runtime", fault="raise", error=error)
+    env = env._replace(packages={}, packages_complete=False)  # so that only the output can tell
+    cause, symptom = (finding for finding in prove(env, index).findings if finding.severity == "error")
+    assert (cause.cause, symptom.rule) == ("tpu-busy", "selftest-raised")
+    assert cause.evidence[0].startswith("RuntimeError: The TPU is already in use")
+
+
+def test_a_cause_that_the_machine_shows_is_not_said_twice(stage, index):
+    env = stage.set_up(
+        at="import", fault="raise", error="_XLAC.so: undefined symbol: _ZN5torch8autograd4NodeE"
+    )
+    env = env._replace(packages={**env.packages, "torch": env.packages["torch"]._replace(version="2.6.0")})
+    errors = [finding for finding in prove(env, index).findings if finding.severity == "error"]
+    assert [finding.cause for finding in errors] == ["torch-xla-mismatch", None]
+    assert "2.6.0" in errors[0].message
+
+
+def test_ignoring_the_finding_does_not_make_it_pass(stage, index):
+    env = stage.set_up(at="import", fault="raise")
+    report = prove(env, index, ignore=["selftest-cannot-load"])
+    assert "selftest-cannot-load" not in [finding.rule for finding in report.findings]
+    assert report.exit_code == 1
+
+
+def test_a_pod_reads_in_80_columns():
+    result = Selftest(True, "TPU", 4, (2**256 - 1,) * 4, 4, 256, True, "spawn")
+    text = render(Report("selftest", selftest=result), "terminal")
+    assert "passed with 4 of 256 replicas on the TPU" in text
+    assert text.count("2^256-1") == 5
+    assert max(map(len, text.splitlines())) <= 80
