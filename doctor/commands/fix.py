@@ -29,8 +29,8 @@ from doctor.model.plan import Change, Plan
 from doctor.model.report import Report
 from doctor.model.snapshot import Snapshot
 from doctor.probe.launch import probe
-from doctor.resolve.request import Request
-from doctor.resolve.resolver import resolve
+from doctor.resolver.request import Request
+from doctor.resolver.resolver import resolve
 from doctor.rules.run import run_rules
 from doctor.selftest.run import import_error, run_selftest
 from wheel_index.index import Index
@@ -84,7 +84,8 @@ def fix(
         if plan is None:
             return before._replace(verdict="No working set of packages was found. Nothing was changed")
         if not plan.steps:
-            if test and not dry_run and not before.exit_code:
+            # A plan without requirements leaves a vendor's stack alone, and so does the selftest.
+            if test and plan.requirements and not dry_run and not before.exit_code:
                 before = _with_plan(visit.report(env, remarks, test=True), plan)
             return before._replace(applied=None if dry_run else Applied(UNCHANGED))
 

@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 import sys
 from importlib import metadata
 
@@ -58,3 +59,13 @@ def with_uv(tmp_path, server, monkeypatch):
 @pytest.fixture(params=["with_pip", "with_uv"])
 def patient(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def own_mounts():
+    """A command prefix under which a child has mounts of its own."""
+    for launcher in (["unshare", "-m"], ["unshare", "-rm"]):
+        trial = [*launcher, "mount", "-t", "tmpfs", "none", "/mnt"]
+        if shutil.which("unshare") and subprocess.run(trial, capture_output=True).returncode == 0:
+            return launcher
+    return pytest.skip("no mount namespace can be made here")

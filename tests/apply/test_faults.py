@@ -163,16 +163,6 @@ def test_the_lock_holds_between_users_with_different_homes(with_uv, tmp_path, mo
     assert with_uv.versions() == AFTER
 
 
-@pytest.fixture
-def own_mounts():
-    """A command prefix under which a child has mounts of its own."""
-    for launcher in (["unshare", "-m"], ["unshare", "-rm"]):
-        trial = [*launcher, "mount", "-t", "tmpfs", "none", "/mnt"]
-        if shutil.which("unshare") and subprocess.run(trial, capture_output=True).returncode == 0:
-            return launcher
-    return pytest.skip("no mount namespace can be made here")
-
-
 SMALL_DISK = """
 def on_small_disk(folder, spare):
     saved = f"{folder}.saved"

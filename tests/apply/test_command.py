@@ -1,0 +1,227 @@
+"""The whole command, on small wheels that have torch's names."""
+
+import json
+import os
+import platform
+import pty
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.apply.patient import Patient, tree
+from tests.wheels import wheel
+
+SCRIPT = os.path.join(os.path.dirname(sys.executable), "xla-doctor")
+pytestmark = pytest.mark.skipif(
+    platform.machine() != "x86_64" or sys.version_info[:2] not in ((3, 11), (3, 12), (3, 13)),
+    reason="torch_xla 2.9 has no wheel for this interpreter",
+)
+
+
+def xla(version, code=""):
+    files = {
+        "torch_xla/__init__.py": code,
+        "torch_xla/core/__init__.py": "",
+        "torch_xla/core/xla_model.py": "",
+    }
+    return wheel("torch-xla", version, files, requires=["wax"] if version == "2.9.0" else [])
+
+
+SICK = (wheel("torch", "2.9.0"), xla("2.8.1"), wheel("numpy", "2.1.0"))
+
+
+@pytest.fixture
+def sick(tmp_path, pip_folder, server, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    server.add(xla("2.9.0"), wheel("torch", "2.8.0"))
+    return Patient.make(tmp_path / "an env", pip_folder).put(*SICK)
+
+
+@pytest.fixture
+def fix(cli, sick):
+    return lambda *arguments, **options: cli(
+        "fix", "--no-test", "--python", sick.python, *arguments, **options
+    )
+
+
+def test_the_dry_run_shows_the_plan_that_the_fix_then_carries_out(fix, sick, server):
+    before = sick.tree()
+    dry = fix("--dry-run", "--yes", "--json")
+    assert dry.returncode == 1
+    assert (sick.tree(), server.downloads, os.listdir(os.environ["XLA_DOCTOR_HOME"])) == (before, [], [])
+
+    real = fix("--yes", "--json")
+    assert (real.returncode, real.json["plan"]) == (0, dry.json["plan"])
+    assert real.json["applied"]["changes"] == [
+        {"name": "torch-xla", "old": "2.8.1", "new": "2.9.0"},
+        {"name": "wax", "old": None, "new": "1.0"},
+    ]
+    assert "Got torch_xla-2.9.0-py3-none-any.whl (1." in real.stderr
+
+    after = sick.tree()
+    again = fix("--yes", "--json")
+    assert (again.returncode, again.json["plan"]["commands"], sick.tree()) == (0, [], after)
+    assert "2.9.0 -> 2.8.1" in fix("--undo", "--yes").stdout
+    assert sick.tree() == before
+
+
+def test_where_nobody_can_answer_it_shows_the_plan_and_names_the_flag(fix, server):
+    done = fix(input="y\n")
+    assert (done.returncode, server.downloads) == (1, [])
+    assert "--yes" in done.stdout and "torch_xla==2.9.0" in done.stdout
+
+
+def at_a_terminal(command, answer):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, answer)
+    try:
+        return subprocess.run(
+            command, stdin=terminal, stderr=terminal, stdout=subprocess.PIPE, text=True, timeout=120
+        )
+    finally:
+        os.close(keyboard)
+        os.close(terminal)
+
+
+@pytest.mark.parametrize(("answer", "version"), [(b"y\n", "2.9.0"), (b"\n", "2.8.1")])
+def test_at_a_terminal_it_asks(sick, answer, version):
+    at_a_terminal([SCRIPT, "fix", "--no-test", "--python", sick.python], answer)
+    assert sick.versions()["torch-xla"] == version
+
+
+def test_under_a_kernel_it_never_asks_and_says_when_to_restart(sick, tmp_path):
+    (tmp_path / "ipykernel_launcher.py").write_text("import subprocess, sys; subprocess.run(sys.argv[1:])")
+    command = [sick.python, "-m", "ipykernel_launcher", SCRIPT, "fix", "--no-test"]
+    assert "--yes" in at_a_terminal(command, b"y\n").stdout
+    assert "Fixed. Restart the kernel now" in at_a_terminal([*command, "--yes"], b"").stdout
+    assert "Restart the kernel now" in at_a_terminal([*command, "--undo", "--yes"], b"").stdout
+
+
+@pytest.mark.parametrize("way", ["--keep", "-c", "PIP_CONSTRAINT", "uv.toml"])
+def test_what_the_user_holds_stays(fix, sick, tmp_path, monkeypatch, way):
+    (tmp_path / "limits.txt").write_text("torch_xla<2.9\n")
+    (tmp_path / "uv.toml").write_text("constraint-dependencies = ['torch_xla<2.9']\n")
+    if way == "uv.toml":
+        (sick.site / "pip.pth").unlink()
+        monkeypatch.delenv("UV_NO_CONFIG")
+    elif way == "PIP_CONSTRAINT":
+        monkeypatch.setenv(way, "limits.txt")
+    arguments = {"--keep": ["--keep", "torch_xla"], "-c": ["-c", "limits.txt"]}.get(way, [])
+    assert fix("--yes", *arguments).returncode == 0
+    assert sick.versions() == {"torch": "2.8.0", "torch-xla": "2.8.1", "numpy": "2.1.0"}
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"), [(None, "No such file"), ("torch=>2", "line 1"), ("-c gone", "gone")]
+)
+def test_a_constraints_file_that_cannot_be_read_stops_the_fix(fix, tmp_path, content, reason):
+    if content:
+        (tmp_path / "limits.txt").write_text(content)
+    done = fix("--yes", "-c", "limits.txt")
+    assert done.returncode == 2 and reason in done.stderr
+
+
+def test_a_torch_index_out_of_reach_is_reported(fix, sick):
+    done = fix("--yes", "--json", "--keep", "torch-xla", "--torch-index", "http://me:hunter2@127.0.0.1:9/cpu")
+    assert (done.returncode, sick.versions()["torch"]) == (0, "2.8.0")
+    assert "fix-torch-index-unused" in done.rules
+    assert "hunter2" not in done.stdout + done.stderr
+
+
+def test_a_stack_that_does_not_load_is_rolled_back(fix, sick, server):
+    server.add(xla("2.9.0", "import wax; raise ImportError('undefined symbol: _ZN5torch')"))
+    shutil.rmtree(sick.site / "torch" / "__pycache__")
+    before = sick.tree()
+    done = fix("--yes", "--json")
+    assert (done.returncode, done.rules[0], done.json["applied"]["outcome"]) == (
+        1,
+        "fix-rolled-back",
+        "rolled-back",
+    )
+    assert "undefined symbol" in done.json["findings"][0]["evidence"][0]
+    assert sick.tree() == before
+
+
+def test_a_dead_link_is_reported(fix, server):
+    server.on_download = lambda file: 404
+    done = fix("--yes", "--json")
+    assert (done.returncode, done.rules[0]) == (1, "fix-not-downloaded")
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_after_a_signal_in_mid_fix_the_old_packages_come_back(cli, fix, sick, server, tmp_path, how):
+    mark = tmp_path / "loading"
+    server.add(xla("2.9.0", f"import time; open({str(mark)!r}, 'w'); time.sleep(60)"))
+    before = sick.tree()
+    command = [SCRIPT, "fix", "--yes", "--python", sick.python]
+    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as doctor:
+        while not mark.exists():
+            assert doctor.poll() is None
+            time.sleep(0.02)
+        doctor.send_signal(how)
+    if how == signal.SIGKILL:
+        assert cli("check", "--json", "--python", sick.python).rules[0] == "unfinished-fix"
+        again = fix("--yes", "--json", "--ignore", "unfinished-fix")
+        assert (again.returncode, again.rules) == (1, ["unfinished-fix"])
+        assert cli(*again.json["findings"][0]["remedy"]["commands"][0][1:]).returncode == 0
+    else:
+        assert doctor.returncode == 130
+    assert sick.tree() == before
+    assert "unfinished-fix" not in fix("--dry-run", "--json").rules
+
+
+@pytest.fixture
+def system(tmp_path, sick, monkeypatch):
+    """An interpreter that is no virtual environment, with the same packages."""
+    prefix, stdlib = tmp_path / "usr", Path(sysconfig.get_path("stdlib"))
+    if (
+        "dist-packages" in sysconfig.get_path("purelib", "posix_prefix")
+        or "deb_system" in sysconfig.get_scheme_names()
+    ):
+        pytest.skip("Debian's Python cannot be moved")
+    shutil.copytree(sick.site, prefix / "lib" / stdlib.name / "site-packages")
+    for entry in stdlib.iterdir():
+        if entry.name not in ("site-packages", "EXTERNALLY-MANAGED"):
+            (prefix / "lib" / stdlib.name / entry.name).symlink_to(entry)
+    (prefix / "bin").mkdir()
+    shutil.copy(os.path.realpath(sys.executable), prefix / "bin" / "python")
+    monkeypatch.setenv("PYTHONUSERBASE", str(tmp_path / "local"))
+    (tmp_path / "local").mkdir()
+    patient = Patient(prefix)
+    if subprocess.run([patient.python, "-c", f"import sys; assert sys.prefix == {str(prefix)!r}"]).returncode:
+        pytest.skip("this Python cannot be moved")
+    return patient
+
+
+@pytest.mark.parametrize("consent", ["--force", "PIP_BREAK_SYSTEM_PACKAGES"])
+def test_an_externally_managed_python_is_changed_only_with_consent(cli, system, consent):
+    (system.site.parent / "EXTERNALLY-MANAGED").write_text("[externally-managed]\n")
+    command = ("fix", "--yes", "--no-test", "--json", "--python", system.python)
+    refused = cli(*command)
+    assert (refused.returncode, refused.rules[0], system.versions()["torch-xla"]) == (
+        1,
+        "fix-refused",
+        "2.8.1",
+    )
+    done = cli(*command, consent) if consent == "--force" else cli(*command, env={consent: "1"})
+    assert (done.returncode, system.versions()["torch-xla"]) == (0, "2.9.0")
+
+
+def test_a_read_only_system_python_is_fixed_in_the_users_site(system, own_mounts, tmp_path):
+    def fix(*arguments):
+        script = 'mount -o bind,ro "$0" "$0" && exec "$@"'
+        command = [SCRIPT, "fix", "--yes", "--no-test", "--json", "--python", system.python, *arguments]
+        done = subprocess.run([*own_mounts, "sh", "-c", script, system.prefix, *command], capture_output=True)
+        return json.loads(done.stdout)
+
+    report = fix()
+    assert report["snapshot"]["packages"]["torch-xla"]["version"] == "2.9.0"
+    assert list(tmp_path.glob("local/lib/*/site-packages/torch_xla-2.9.0.dist-info"))
+    assert fix("--undo")["applied"]["outcome"] == "undone"
+    assert tree(tmp_path / "local") == {}
