@@ -17,6 +17,7 @@ from doctor.model.snapshot import Snapshot
 from doctor.paste.read import Paste, read_paste
 from doctor.rank import rank
 from doctor.remedy import with_commands
+from doctor.rules.log._trust import without_executable
 from doctor.rules.log._weigh import weigh
 from doctor.rules.outcomes.explain import TOO_LITTLE, UNKNOWN_FAILURE, UNREAD
 from doctor.rules.run import run_rules
@@ -24,6 +25,7 @@ from doctor.textfile import MB, read_stream, read_text
 from doctor.units import listed
 
 LIMIT = 64 * MB
+_REPORT = "the report of 'xla-doctor check --markdown' from the machine that failed"
 _ADVICE = "the cause is usually near the end, so try 'tail -c 20000000 FILE | xla-doctor explain -'"
 
 
@@ -56,7 +58,8 @@ def explain_text(text: str, ignore: Sequence[str] = ()) -> Report:
     report = Report("explain", tuple(findings), tuple(skipped), index_date=index.date, local=False)
     report = without_ignored(report, ignore)
     snapshot = _main_snapshot(paste, report.findings)
-    findings = [_placed(finding, case) for finding in with_commands(report.findings, case, index)]
+    anonymous = case._replace(snapshots=tuple(map(without_executable, case.snapshots)))
+    findings = [_completed(finding, case) for finding in with_commands(report.findings, anonymous, index)]
     if not any(each.severity == ERROR for each in findings):
         findings += _no_cause(paste, snapshot, findings)
     report = without_ignored(report._replace(findings=tuple(findings), snapshot=snapshot), ignore)
@@ -84,18 +87,24 @@ def _main_snapshot(paste: Paste, findings: Sequence[Finding]) -> Snapshot | None
     return next(telling, None)
 
 
-def _placed(finding: Finding, case: Case) -> Finding:
-    label = case.snapshots[finding.snapshot].label if finding.snapshot is not None else ""
-    return finding._replace(where=finding.where or label)
+def _completed(finding: Finding, case: Case) -> Finding:
+    if finding.snapshot is None:
+        return finding
+    env, remedy = case.snapshots[finding.snapshot], finding.remedy
+    if finding.needs_install and not remedy.commands and env.python is None:
+        remedy = remedy._replace(text=f"{remedy.text} For the exact commands, ask for {_REPORT}.".strip())
+    return finding._replace(where=finding.where or env.label, remedy=remedy)
 
 
 def _no_cause(paste: Paste, env: Snapshot | None, findings: list[Finding]) -> list[Finding]:
-    failures = paste.case.log.failures if paste.case.log else ()
+    quoted = {line.partition(":")[0] for finding in findings if finding.cause for line in finding.evidence}
+    logged = paste.case.log.failures if paste.case.log else ()
+    failures = [failure for failure in logged if failure.evidence.partition(":")[0] not in quoted]
     if not failures and (paste.stored or any(finding.severity != NOTE for finding in findings)):
         return []
     unseen = [] if failures else ["the whole output as text, from the first error on"]
     if not paste.stored:
-        unseen.append("the report of 'xla-doctor check --markdown' from the machine that failed")
+        unseen.append(_REPORT)
     if failures:
         unseen.append("the smallest code that fails, run with one process")
     ask = Remedy(f"Ask the reporter for {listed(unseen)}.")

@@ -117,11 +117,11 @@ def _drafts(text: Text, first: _Draft, sightings: list[Sighting], failures: list
             _note(drafts[-1].sightings, sighting)
     if not first.sightings:
         # Sentences speak of what worked as well as of what failed, so only one is believed: the first
-        # that names torch_xla.
-        for group in _groups(text, [each for each in sightings if each.kind == shown.MENTIONED]):
-            if any(each.package.name == "torch-xla" for each in group):
-                first.sightings.update((each.package.name, each) for each in group)
-                break
+        # that names torch_xla, or else the first.
+        sentences = list(_groups(text, [each for each in sightings if each.kind == shown.MENTIONED]))
+        about_xla = [group for group in sentences if any(each.package.name == "torch-xla" for each in group)]
+        for group in (about_xla or sentences)[:1]:
+            first.sightings.update((each.package.name, each) for each in group)
     starts = [draft.start for draft in drafts]
     for sighting in sightings:
         if sighting.kind == shown.PRESENT:
@@ -146,10 +146,8 @@ def _starts_anew(draft: _Draft, group: list[Sighting], failures: list[int]) -> b
     after_a_list = any(
         each.kind == shown.LISTED and each.start == latest for each in draft.sightings.values()
     )
-    if kind == shown.ASKED:
-        is_news = bool(overruled) or not all(old for _, old in known)
-        return is_news and (failed_since or after_a_list or (bool(overruled) and len(group) > 1))
-    return failed_since and bool(overruled)
+    another_recipe = kind == shown.ASKED and (after_a_list or len(group) > 1)
+    return bool(overruled) and (failed_since or another_recipe)
 
 
 def _note(known: dict[str, Sighting], new: Sighting) -> None:

@@ -27,6 +27,8 @@ _TAG = re.compile(
     r"<(/?)(br|p|div|li|tr|h[1-6]|pre|details|summary|blockquote|ul|ol|table|tbody|thead|html|body"
     r"|td|th|code|span|a|b|i|em|strong|tt|font)(?: [^<>\n]{0,500})?/?>"
 )
+# Colab and VS Code turn a traceback's paths into links.
+_FRAME_LINK = re.compile(r"\[([^][\n]{1,400})\]\((?:https?://localhost|vscode-|file:)[^()\s]{0,600}\)")
 _ENTITY = re.compile(r"&(?:amp;)?#?\w{2,8};")
 _DATE = r"(?:\d{4}[-/]\d\d[-/]\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d|[ ]UTC)?"
 _PREFIX = re.compile(
@@ -66,7 +68,8 @@ def _clean_piece(text: str) -> str:
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if "\\n  File " in text:  # a traceback inside a JSON string
-        text = text.replace("\\n", "\n").replace('\\"', '"')
+        lines = text.split("\n")
+        text = "\n".join(_unescaped(line) if "\\n  File " in line else line for line in lines)
     if "</" in text or "<br" in text:
         text = _TAG.sub(_without_tag, text)
     if "&" in text:
@@ -78,6 +81,8 @@ def _clean_piece(text: str) -> str:
         for plain, lookalikes in _LOOKALIKES.items():
             for lookalike in lookalikes:
                 text = text.replace(lookalike, plain)
+    if "](" in text:
+        text = _FRAME_LINK.sub(r"\1", text)
     text = text.replace("\\_", "_")  # Markdown's escape
     for _ in range(_MOST_PREFIXES):
         text, stripped = _PREFIX.subn("\n", text)
@@ -94,3 +99,7 @@ def _without_tag(tag: re.Match[str]) -> str:
         return ""
     ends_line = closing or name == "br"
     return "\n" if ends_line and tag.string[tag.end() : tag.end() + 1] != "\n" else ""
+
+
+def _unescaped(line: str) -> str:
+    return line.replace("\\n", "\n").replace('\\"', '"')

@@ -20,13 +20,19 @@ class Clue(NamedTuple):
 
 
 _PYTHON = r"(3\.\d{1,4}(?:\.\d{1,2})?)"
+_HINT = r"(?: [(][^()\n]{0,30}[)])?"  # an issue form's "(e.g., 3.9)"
 # fact -> (a word of the pattern, the pattern, the value where the pattern has no group)
 _CLUES = {
-    "python in a path": [("python", r"python(3\.\d{1,2})[/\\]", ""), ("python", r"python(3\d{1,2})\\", "")],
-    "python stated": [
-        ("python", rf"python(?:[ _]version)?(?: [(][^()\n]{{0,30}}[)])? {{0,3}}: {{0,80}}{_PYTHON}", ""),
-        ("python", rf"python(?<=\npython) {{1,80}}{_PYTHON}(?= *\n|  )", ""),
+    "python that ran": [
+        ("python", r"python(3\.\d{1,2})/\S{1,200}\.(?:py|so)\b", ""),
+        ("python", r"python(3\d{1,2})\\", ""),
     ],
+    "python stated": [
+        ("python", rf"python(?:[ _-]{{1,3}}version)?{_HINT} {{0,3}}: {{0,80}}{_PYTHON}", ""),
+        ("python", rf"python version\s{{1,6}}{_PYTHON}(?= *\n)", ""),
+        ("python", rf"\n {{0,4}}python {{1,80}}{_PYTHON}(?= *\n|  | \((?:main|default))", ""),
+    ],
+    "python in a path": [("python", r"python(3\.\d{1,2})/", "")],
     "python of a file": [
         ("cpython", r"cpython-(3\d{1,2})m?-", ""),
         ("cp", r"(?:downloading|cached) \S{1,200}-cp(3\d{1,2})-cp", ""),
@@ -56,7 +62,8 @@ _CLUES = {
 }
 _VARIABLE = (
     r"\n {0,8}(?:[!$] ?)?(?:export |%env |os\.environ\[ )?"
-    rf"({'|'.join((*PLAIN_VARIABLES, *ADDRESS_VARIABLES)).lower()})(?: \] ?= {{1,2}}|= ?)([\w.,:;/-]{{1,200}})(?=\s)"
+    rf"({'|'.join((*PLAIN_VARIABLES, *ADDRESS_VARIABLES)).lower()})"
+    r"(?: \] ?= {1,2}|= ?)([\w.,:;/-]{1,200})(?=\s)"
 )
 
 
@@ -115,12 +122,13 @@ def _python(shown: dict[str, list[str]], packages: dict[str, Package]) -> Python
         tags = " ".join(tag for package in packages.values() if package.sure == sure for tag in package.tags)
         return [f"3.{minor}" for minor in re.findall(r"\bcp3(\d\d?)-cp3", tags)]
 
-    paths, stated = versions("python in a path"), versions("python stated")
+    paths, stated = versions("python that ran"), versions("python stated")
     # A traceback shows what ran, while a stated version is more exact where the two agree.
     agreed = [version for version in stated if not paths or ".".join(version.split(".")[:2]) in paths]
     # A sentence that names the Python of a wanted wheel may be about the wheel.
     mentioned = sorted(versions("python mentioned"), key=lambda version: version in of_tags(False))
-    best = agreed or paths[-1:] or versions("python of a file") or of_tags(True) or mentioned
+    hinted = versions("python in a path") or versions("python of a file") or of_tags(True)
+    best = agreed or paths[-1:] or hinted or mentioned
     return Python(best[0]) if best else None
 
 

@@ -27,7 +27,11 @@ def find_matches(text: Text) -> list[tuple[int, Match]]:
 
 @lru_cache(maxsize=None)
 def _known_words() -> frozenset[bytes]:
-    quotes = (part.says for each in signatures() for part in (each, *each.when, *each.unless))
+    contexts = [context for each in signatures() for context in (*each.when, *each.unless)]
+    quotes = [
+        *(part.says for part in signatures()),
+        *(says for each in contexts for says in (each.says, each.but)),
+    ]
     return frozenset(word for says in quotes for wording in wordings(says) for word in wording.words)
 
 
@@ -50,7 +54,7 @@ class _Search:
             if any(self._holds(context, match) for context in signature.unless):
                 continue
             caller = caller_at(self.text, match.start())
-            own = values.get("module", "").partition(".")[0]
+            own = values.get("module", "").partition(".")[0].lower()
             callers = [own if name == "itself" else name for name in signature.called_by]
             if not callers or caller in callers:
                 evidence = (self.text.quote(*match.span()),)
@@ -69,10 +73,14 @@ class _Search:
             yield from heapq.merge(*found, key=lambda match: match.start())
 
     def _holds(self, context: Context, match: re.Match[bytes]) -> bool:
+        return self._says(context.says, context, match) and not self._says(context.but, context, match)
+
+    def _says(self, says: tuple[str, ...], context: Context, match: re.Match[bytes]) -> bool:
         if context.before or context.after:
             start, end = max(0, match.start() - context.before), match.end() + context.after
-            patterns = (wording.pattern for wording in self._wordings(context.says))
-            return any(pattern.search(self.text.folded, start, end) for pattern in patterns)
-        if context.says not in self.anywhere:
-            self.anywhere[context.says] = any(self._matches(context.says))
-        return self.anywhere[context.says]
+            return any(
+                wording.pattern.search(self.text.folded, start, end) for wording in self._wordings(says)
+            )
+        if says not in self.anywhere:
+            self.anywhere[says] = any(self._matches(says))
+        return self.anywhere[says]

@@ -11,7 +11,7 @@ _MOST_VALUES = 3_000_000
 
 class Notebook(NamedTuple):
     text: str
-    code: list[str]
+    code: list[str]  # one for each cell; empty where it is not code
 
 
 def read_notebook(text: str) -> Notebook | None:
@@ -29,8 +29,7 @@ def read_notebook(text: str) -> Notebook | None:
     parts, code = ["Saved notebook"], []
     for cell in _objects(cells):
         parts.append(_joined(cell.get("source")))
-        if cell.get("cell_type") == "code":
-            code.append(parts[-1])
+        code.append(parts[-1] if cell.get("cell_type") == "code" else "")
         parts += map(_output, _objects(cell.get("outputs")))
     return Notebook("\n".join(parts), code)
 

@@ -20,6 +20,7 @@ MENTIONED = "mentioned"  # in a sentence
 PRESENT = "present"  # no version: a traceback passes through it
 
 _MOST_INSTALL_LINES = 200
+_INSTALL_LINE = r"pip3? {1,3}(?:-\w{1,9} {1,3}){0,2}install (?:[^\n]{0,200}\\ ?\n){0,12}[^\n]{0,1500}"
 _VERSION = (
     r"\d{1,4}(?:\.\d{1,9}){1,3}(?:(?:a|b|rc|\.?dev|\.post)\d{0,14}){0,2}(?:\+[a-z0-9]+(?:\.[a-z0-9]+)*)?"
 )
@@ -38,10 +39,11 @@ _NAME_AND_VERSION = re.compile(
     rf"(?: {{0,3}}[(\[][^()\n]{{0,40}}[)\]])?(?P<link>[\s:=]{{1,80}}|-)v?(?P<version>{_VERSION})".encode()
 )
 _WHEEL = re.compile(r"([A-Za-z_]+)-([^-/\s]+)-((?:cp|py)\d+[\w.]*-\w+-[\w.]+)\.whl$")
-_LIST_START = re.compile(
-    rb"[\s+#-]*(?:\d{1,2}[.)] +)?(?:name: +)?|.*\[(?:pip3?|conda)\] +|(?:.* )?\S+==\S+ +"
-)
-_LIST_END = re.compile(rb"[\s,;]*(?:$|[(\[#<]|/|\S+==|\S+ +\S+ *$|\S*\d\S* *$)")
+_LIST_START = re.compile(rb"[\s+#-]*(?:\d{1,2}[.)] +)?(?:name: +)?|.*\[conda\] +")
+# The entry before, in a list that has lost its line ends.
+_AFTER_AN_ENTRY = re.compile(rb"(?:\[pip3?\]|\w(?:==|:? +)\d+\.[\w.+]+) +$")
+_LIST_END = re.compile(rb"[\s,;]*(?:$|[(\[#<]|/|\S+==|[\w.-]+ +\d+\.\d|\S+ +\S+ *$|\S*\d\S* *$)")
+_ANOTHER_VERSION = re.compile(rb" *(?:[&,/~-]|->|and|or|to|vs\.?) *v?\d+\.\d")
 _NOT_IN_USE = re.compile(
     rb"(?:requires?|requirement|depends on|from|for|installation:|uninstall\w+|build|but) +$"
 )
@@ -70,23 +72,23 @@ def _package(name: str, version: str | None, *, sure: bool = True) -> Package:
     name = normalised(name)
     build = parsed.local if parsed and re.fullmatch(r"cpu|cu\d+|rocm[\d.]+", parsed.local or "") else None
     # "torch 2.5" may be any 2.5.x, while torch_xla's older releases really have two parts.
-    exact = parsed is None or len(parsed.release) > 2 or name == "torch-xla"
+    exact = parsed is None or len(parsed.release) > 2 or parsed.is_devrelease or name == "torch-xla"
     return Package(name, str(parsed) if parsed else None, sure=sure and exact, build=build)
 
 
 def _named_versions(text: Text) -> Iterator[Sighting]:
-    starts = set()
+    found = {}
     for stem in _STEMS:
         for hit in text.find(stem, stem + _AFTER_STEM):
             # The stem may be in the middle of the name, as in pytorch-lightning.
-            for match in _NAME_AND_VERSION.finditer(text.folded, max(0, hit.start() - 8), hit.end() + 60):
-                kind = _kind(text, match) if match.start() not in starts else None
-                starts.add(match.start())
-                if kind:
-                    package = _package(
-                        match["name"].decode(), match["version"].decode(), sure=kind != MENTIONED
-                    )
-                    yield Sighting(*match.span(), kind, package)
+            match = _NAME_AND_VERSION.search(text.folded, max(0, hit.start() - 8), hit.end() + 80)
+            if match and match.start() <= hit.start():
+                found[match.start()] = match
+    for match in found.values():
+        kind = _kind(text, match)
+        if kind:
+            package = _package(match["name"].decode(), match["version"].decode(), sure=kind != MENTIONED)
+            yield Sighting(*match.span(), kind, package)
 
 
 def _kind(text: Text, match: re.Match[bytes]) -> str | None:
@@ -104,9 +106,11 @@ def _kind(text: Text, match: re.Match[bytes]) -> str | None:
         return INSTALLED if b"you have" in after else None
     if match["label"] and match["name"] == b"tensorflow":
         return None  # an environment block says so of tensorflow-cpu too
+    if _ANOTHER_VERSION.match(after):
+        return MENTIONED
     if match["label"] and (b":" in match["link"] or b"__" in match["label"]):
         return LISTED
-    if _LIST_START.fullmatch(before) and (_LIST_END.match(after) or b"[pip" in before):
+    if _AFTER_AN_ENTRY.search(before[-60:]) or (_LIST_START.fullmatch(before) and _LIST_END.match(after)):
         return INSTALLED if before.strip() == b"+" and match["link"] == b"==" else LISTED  # uv's report
     return MENTIONED
 
@@ -135,9 +139,7 @@ def _installer_reports(text: Text) -> Iterator[Sighting]:
 
 
 def _install_lines(text: Text) -> Iterator[Sighting]:
-    hits = text.find(
-        "install", r"pip3? {1,3}(?:-\w{1,9} {1,3}){0,2}install (?:[^\n]{0,600}\\ ?\n){0,12}[^\n]{0,1500}"
-    )
+    hits = text.find("install", _INSTALL_LINE)
     for _, hit in zip(range(_MOST_INSTALL_LINES), hits):
         # In a sentence, the command ends with its quotation.
         command = text.plain[hit.start() : hit.end()].partition("`")[0]

@@ -10,12 +10,14 @@ from doctor.model.log import Log
 from doctor.model.snapshot import Snapshot
 from doctor.paste.attempts import MOST_ATTEMPTS, find_attempts
 from doctor.paste.clean import clean
+from doctor.paste.code import find_scripts
 from doctor.paste.matching import find_matches
 from doctor.paste.notebook import read_notebook
 from doctor.paste.reports import find_reports
 from doctor.paste.text import Text
 from doctor.paste.tracebacks import find_failures, places_where_xla_ran
 from doctor.paste.workload import find_workload
+from doctor.source.read import read_cells
 from wheel_index.index import Index
 
 
@@ -48,7 +50,16 @@ def read_paste(pasted: str, index: Index) -> Paste:
         find_workload(text) if matches else None,
     )
     snapshots = (*(attempt.snapshot for attempt in attempts), *stored)
-    return Paste(Case(snapshots, log), len(stored), unread)
+    if notebook:
+        programs = [read_cells("notebook", notebook.code)._replace(snapshot=attempts[-1].snapshot)]
+    else:
+        programs = [
+            read_cells("the text", [script], notebook=False)._replace(snapshot=snapshots[attempt_at(at)])
+            for at, script in find_scripts(text)
+        ]
+    return Paste(
+        Case(snapshots, log, tuple(program for program in programs if program.events)), len(stored), unread
+    )
 
 
 def _without_reports(text: str) -> tuple[str, list[Snapshot]]:

@@ -11,29 +11,36 @@ _FRAME_REACH = 2500
 _MOST_FAILURES = 200
 
 # The part of a frame that follows its file's name, or a notebook's cell.
-_FRAME = re.compile(rb"\.py(?: ?, line \d+,?|:\d+,?)? in +(\S{1,40})|ipython-input|cell in ?\[")
+_FRAME = re.compile(
+    rb"\.py(?:(?: ?, line \d+|:\d+)(?:,? in +(\S{1,40}))?| +in +(\S{1,40}))|ipython-input|cell in ?\["
+)
 _PACKAGE = re.compile(rb"-packages[/\\](?:[^/\\]+\.egg[/\\])?(\w+)|[/\\](torch_xla)[/\\]")
 # Frames that only pass on the failure of the code that called them.
 _GO_BETWEEN = re.compile(rb"(?:importlib|ctypes)[/\\]\w+$|torch[/\\]_ops$")
+_IMPORT = re.compile(rb"\n[ \d>-]*import (\w+)[\w. ]*\n\s*\w+error: *$")
 _EXCEPTION_NAME = re.compile(r"(?:[A-Z][A-Za-z]{0,60})?(?:Error|Exception)$")
 # Each of these says that a process died, and nothing of why.
 _ONLY_A_DEATH = re.compile(
     rb"terminated with|terminated abruptly|socket closed|connection reset by peer|exited unexpectedly"
-    rb"|killed by signal|died with|childfailederror|calledprocesserror|brokenpipeerror"
+    rb"|killed by signal|died with|childfailederror|calledprocesserror|brokenpipeerror|timeouterror|timed out after"
 )
 
 
 def caller_at(text: Text, at: int) -> str | None:
     """The installed package that holds the last frame before this place."""
     for frame in reversed(list(_FRAME.finditer(text.folded, max(0, at - _FRAME_REACH), at))):
-        if frame[1] is None:
-            return None
-        path = text.folded[max(0, frame.start() - 300) : frame.start()].split()[-1:]
-        if frame[1].strip(b"_").startswith(b"getattr") or (path and _GO_BETWEEN.search(path[0])):
+        if not frame[0].startswith(b".py"):
+            break
+        path = b"".join(text.folded[max(0, frame.start() - 300) : frame.start()].split()[-1:])
+        if (frame[1] or frame[2] or b"").strip(b"_").startswith(b"getattr") or _GO_BETWEEN.search(path):
             continue
-        package = _PACKAGE.search(path[0]) if path else None
-        return (package[1] or package[2]).decode() if package else None
-    return None
+        package = _PACKAGE.search(path)
+        if package:
+            return (package[1] or package[2]).decode()
+        break
+    # The frames are often left out, or folded away, below the import that failed.
+    last_import = _IMPORT.search(text.folded, max(0, at - 200), at)
+    return last_import[1].decode() if last_import else None
 
 
 def find_failures(text: Text) -> list[tuple[int, Failure]]:

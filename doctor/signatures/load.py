@@ -19,6 +19,7 @@ class Context(NamedTuple):
     """Other text around a match. With neither distance, it may be anywhere in the paste."""
 
     says: Tuple[str, ...]  # any one of these
+    but: Tuple[str, ...] = ()  # and none of these
     before: int = 0  # characters before the match's start
     after: int = 0  # characters after its end
 

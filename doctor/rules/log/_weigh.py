@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from doctor.model.finding import ERROR, NOTE, SEVERITIES, WARNING, Finding
 from doctor.model.log import Log
+from doctor.rules.log._trust import without_pasted_words
 from doctor.signatures.load import signatures
 
 _MOST_EVIDENCE = 4
@@ -25,7 +26,7 @@ def weigh(findings: list[Finding], log: Log, attempts: int) -> list[Finding]:
         key = (finding.cause, finding.snapshot)
         merged[key] = _with_evidence(merged[key], finding.evidence) if key in merged else finding
     others, unconfirmed = [], []
-    for finding in (finding for finding in findings if finding.rule not in order):
+    for finding in (without_pasted_words(finding) for finding in findings if finding.rule not in order):
         key = next(
             (key for key in merged if key[0] == finding.cause and finding.snapshot in (key[1], None)), None
         )
@@ -57,8 +58,8 @@ def _confirmed(logged: Finding, judged: Finding) -> Finding:
         remedy = remedy._replace(commands=())
     sure = judged.severity == ERROR and not judged.likely
     return _with_evidence(logged, (judged.message,))._replace(
-        severity=ERROR if sure else logged.severity,
-        remedy=remedy._replace(code=remedy.code or judged.remedy.code),
+        severity=ERROR if sure or logged.severity == ERROR else WARNING,
+        remedy=remedy,
         likely=logged.likely and not sure,
         symptom=logged.symptom and not sure,
         needs_install=logged.needs_install or judged.needs_install,
@@ -70,10 +71,15 @@ def _unconfirmed(finding: Finding, shown: list[Finding], log: Log) -> Finding | 
     """A fault of the versions or the code that no line of the log bears out."""
     if finding.cause in _STOP_THE_IMPORT and finding.snapshot in log.xla_ran:
         return None
+    # It takes any unsure version for one that was asked of the index. Had that failed, pip would say so.
+    if finding.rule == "no-wheel-for-python" and finding.likely:
+        return None
     failures = [failure for failure in log.failures if finding.snapshot in (failure.snapshot, None)]
     named = any(each.severity == ERROR and not each.symptom for each in shown)
     failed_otherwise = failures and not any(failure.kind in _AT_IMPORT for failure in failures)
     # Code in a thread is an excerpt, so it never proves a fault by itself.
     if named or failed_otherwise or finding.snapshot is None:
-        return finding._replace(severity=NOTE if finding.severity != ERROR else WARNING, symptom=True)
+        if finding.severity == ERROR:
+            return finding._replace(severity=WARNING, symptom=True)
+        return None if finding.likely else finding._replace(severity=NOTE, symptom=True)
     return finding

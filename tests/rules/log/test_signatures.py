@@ -44,5 +44,5 @@ def test_signatures_are_well_formed():
 def test_the_reference_lists_each_with_text_to_search_for():
     listed = {info.id: info for info in catalogue()}
     assert all(listed[signature.id].looks_like for signature in signatures())
-    expected = ("Cannot replicate if number of devices (N) is different from",)
-    assert listed["log-cannot-replicate"].looks_like == expected
+    expected = "Cannot replicate if number of devices (N) is different from"
+    assert listed["log-cannot-replicate"].looks_like[0] == expected

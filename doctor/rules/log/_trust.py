@@ -1,0 +1,31 @@
+"""Keeping pasted text out of what a reply tells its reader to run.
+
+A stored snapshot's paths and a thread's code are a stranger's words, and rules may build remedies from them.
+"""
+
+from __future__ import annotations
+
+import re
+
+from doctor.model.finding import Finding
+from doctor.model.snapshot import Snapshot
+
+_PIP_ARGUMENT = re.compile(r"[\w.,<>=!~+\[\]-]+")
+_VALUE = re.compile(r"[\w,:;]*")
+
+
+def without_pasted_words(finding: Finding) -> Finding:
+    remedy = finding.remedy
+    pip_arguments = (command[3:] for command in remedy.commands if command[1:3] == ("-m", "pip"))
+    commands = tuple(
+        ("python", "-m", "pip", *arguments)
+        for arguments in pip_arguments
+        if all(map(_PIP_ARGUMENT.fullmatch, arguments))
+    )
+    variables = {name: value for name, value in remedy.variables.items() if _VALUE.fullmatch(value or "")}
+    return finding._replace(remedy=remedy._replace(commands=commands, code="", variables=variables))
+
+
+def without_executable(env: Snapshot) -> Snapshot:
+    """For the resolver, whose commands start with it."""
+    return env._replace(python=env.python._replace(executable=None)) if env.python else env
