@@ -13,7 +13,7 @@ from doctor.installs.wanted import read_wanted
 from doctor.model.install import Install, Wanted
 from doctor.textfile import MB, read_text
 
-LARGEST_FILE = 2 * MB
+LARGEST_FILE = 1 * MB
 MOST_FILES = 100
 _COMMENT = re.compile(r"(^|\s)#.*")
 
@@ -40,14 +40,23 @@ def with_named_files(install: Install, folder: str) -> Install:
     return _follow(install, folder, set(), False)
 
 
+def parse_requirements(text: str, name: str, folder: str) -> Install:
+    """Requirements that are in no file yet."""
+    return _parse(text, name, folder, set(), False)
+
+
 def _read(path: str, seen: set[tuple[str, bool]], constraining: bool) -> Install:
+    return _parse(read_text(path, LARGEST_FILE), path, os.path.dirname(path), seen, constraining)
+
+
+def _parse(text: str, name: str, folder: str, seen: set[tuple[str, bool]], constraining: bool) -> Install:
     parts = []
-    for number, line in _logical_lines(read_text(path, LARGEST_FILE)):
-        where = f"{path}, line {number}"
+    for number, line in _logical_lines(text):
+        where = f"{name}, line {number}"
         if line.startswith("-"):
             words = [word for command in split_commands(_quoted_links(line)) for word in command.texts]
             arguments = [argument for argument in read_arguments(words) if argument.option]
-            parts.append(_follow(install_from(arguments, where), os.path.dirname(path), seen, constraining))
+            parts.append(_follow(install_from(arguments, where), folder, seen, constraining))
         else:
             # Options such as --hash may follow the requirement.
             parts.append(Install((read_wanted(re.split(r"\s--?[A-Za-z]", line, maxsplit=1)[0], where),)))
@@ -60,7 +69,7 @@ def _follow(install: Install, folder: str, seen: set[tuple[str, bool]], constrai
     named += [(name, True) for name in install.constraint_files]
     parts = []
     for name, constrains in named:
-        path = os.path.join(folder, name)
+        path = os.path.normpath(os.path.join(folder, name))
         unread = Install(constraint_files=(name,)) if constrains else Install(requirement_files=(name,))
         # Only regular files: a pipe or a device would never end.
         if not os.path.isfile(path) or len(seen) >= MOST_FILES:

@@ -1,0 +1,153 @@
+"""What a notebook or script would do, as events in the order in which they would happen."""
+
+from __future__ import annotations
+
+from typing import Iterator, NamedTuple, TypeVar, Union
+
+from doctor.model.install import Install
+from doctor.model.snapshot import Snapshot
+
+PARENT = 0  # the process that runs the file; any other number is that of a `Launch`
+ANY_VERSION = "*"  # in `Context.probes`: a test of a version, or of what a module has
+
+
+class Place(NamedTuple):
+    file: str
+    cell: int | None  # from 1, Markdown cells included
+    line: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.file}, cell {self.cell}, line {self.line}"
+            if self.cell
+            else f"{self.file}, line {self.line}"
+        )
+
+
+class Arm(NamedTuple):
+    """One way through a choice. The same test, made twice, is one choice."""
+
+    choice: int
+    way: int
+
+
+class Context(NamedTuple):
+    """Where an event is, and what must hold for it to happen."""
+
+    place: Place
+    process: int = PARENT
+    arms: frozenset[Arm] = frozenset()
+    calls: tuple[int, ...] = ()  # a number for each run of a function or a loop that is under way
+    called_from: Place | None = None  # the outermost call that leads here
+    main_only: bool = False  # under `if __name__ == "__main__"`
+    unreached: int = 0  # not 0: in a function that the file was not seen to call; one number for each
+    caught: frozenset[str] = frozenset()  # the exceptions that the code around it recovers from
+    probes: frozenset[str] = frozenset()  # the names whose presence it depends on
+    one_rank: bool = False  # under a test of the replica's rank
+
+
+class Symbol(NamedTuple):
+    """An argument that is no constant."""
+
+    name: str = ""  # "torch.bfloat16"; empty where nothing is known
+
+
+UNKNOWN = Symbol()
+
+
+class Use(NamedTuple):
+    """A name of torch_xla is imported or looked up."""
+
+    at: Context
+    name: str
+    imported: bool = False
+
+
+class Call(NamedTuple):
+    """A call into a library. Arguments are constants, lists or symbols."""
+
+    at: Context
+    name: str  # in full, with "()" for a result: "accelerate.Accelerator().prepare"
+    args: tuple[object, ...] = ()
+    keywords: dict[str, object] = {}  # "**" stands for those that cannot be told
+    device: str | None = None  # it puts data on "xla" or "cuda"
+    elements: int | None = None  # in the tensors that it makes or works on, where the code shows that
+
+
+class Launch(NamedTuple):
+    """Workers are started. Their events have its `number` for their process."""
+
+    at: Context
+    number: int
+    launcher: str  # "xmp.spawn", "torch_xla.launch", "notebook_launcher", "Lightning" or "multiprocessing"
+    processes: object = None  # as given: a number, a list of devices, None for the default, or a symbol
+    start_method: object = None  # None: Python's default
+    device: str | None = None  # "xla" or "cuda"; None where the machine decides
+    configured: Place | None = None  # where the count is given, if not at the launch
+
+
+class Work(NamedTuple):
+    """A function of the file itself is handed to the workers of a launch."""
+
+    at: Context
+    launch: int
+    function: str
+
+
+class Setting(NamedTuple):
+    """An environment variable of the running process is set."""
+
+    at: Context
+    name: str
+    value: str | Symbol | None  # None: it is unset
+    default: bool = False  # only if it has no value yet
+
+
+class Shell(NamedTuple):
+    """A command is run."""
+
+    at: Context
+    words: tuple[str, ...]
+    install: Install | None = None  # what it asks of pip
+    folder: str | None = ""  # where it runs, seen from the file's folder; None: unknown
+
+
+Event = Union[Use, Call, Launch, Work, Setting, Shell]
+E = TypeVar("E", Use, Call, Launch, Work, Setting, Shell)
+
+
+class Program(NamedTuple):
+    name: str
+    notebook: bool = False
+    cells: tuple[str, ...] = ()  # a script has one; a cell that is not code is empty
+    events: tuple[Event, ...] = ()
+    # Arms that end in return, break or exit, each with the one of `Context.calls` that it leaves (0: all).
+    endings: dict[Arm, int] = {}
+    silenced: dict[str, frozenset[str]] = {}  # a place -> rule ids and causes; none means all
+    unread: tuple[str, ...] = ()  # what was skipped, and why
+    written: dict[str, str] = {}  # the files that its cells write, by name
+    scripts: tuple[Program, ...] = ()  # those of them that are Python
+    snapshot: Snapshot | None = None  # the environment after its own installs
+
+    def all(self, kind: type[E]) -> list[E]:
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def before(self, later: Event) -> Iterator[Event]:
+        """The events of the same process that can have happened by then, earliest first."""
+        for event in self.events:
+            if event is later:
+                return
+            if event.at.process == later.at.process and self.compatible(event.at, later.at):
+                yield event
+
+    def compatible(self, earlier: Context, later: Context) -> bool:
+        """Whether one run can pass through both."""
+        choices = {arm.choice for arm in later.arms}
+        return earlier.unreached == later.unreached and not any(
+            arm.choice in choices or self.endings.get(arm) in (0, *later.calls)
+            for arm in earlier.arms - later.arms
+        )
+
+    def silences(self, where: str, rule: str, cause: str | None) -> bool:
+        names = self.silenced.get(where)
+        return names is not None and (not names or rule in names or cause in names)

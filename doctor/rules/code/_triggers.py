@@ -1,0 +1,141 @@
+"""The calls that start the XLA or the CUDA runtime."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from doctor.model.code import Call, Event, Launch
+from doctor.rules.code._common import Subject, is_on, launch_name, short
+
+
+def _names(module: str, names: str) -> set[str]:
+    return {f"{module}.{name}" for name in names.split()}
+
+
+_XM = "torch_xla.core.xla_model"
+_OPEN_THE_DEVICE = {
+    *_names(
+        "torch_xla", "device devices real_devices device_count sync manual_seed debug.metrics.metrics_report"
+    ),
+    *_names(
+        _XM,
+        """xla_device get_xla_supported_devices xla_real_devices xla_device_hw xla_device_kind mark_step
+        wait_device_ops get_rng_state set_rng_state get_memory_info rendezvous mesh_reduce""",
+    ),
+    *_names(
+        "torch_xla.runtime",
+        """xla_device world_size global_ordinal local_ordinal process_index process_count is_bf16_supported
+        global_device_count local_device_count addressable_device_count global_runtime_device_count
+        addressable_runtime_device_count global_runtime_device_attributes runtime_device_attributes""",
+    ),
+}
+# XRT answers these from environment variables.
+_OPEN_IT_UNDER_PJRT = {
+    *_names(_XM, "xrt_world_size get_ordinal get_local_ordinal is_master_ordinal master_print save"),
+    *_names("torch_xla.experimental.pjrt", "world_size global_ordinal local_ordinal global_device_count"),
+}
+_START_CUDA = _names(
+    "torch.cuda",
+    """init current_device set_device synchronize get_device_name get_device_properties get_device_capability
+    mem_get_info current_stream Stream FloatTensor LongTensor HalfTensor is_bf16_supported""",
+)
+_FORWARD_PASS = re.compile(
+    r"transformers\.[\w.]*(Model|For[A-Z])\w*\.from_pretrained\(\)(\.forward|\.generate)?"
+)
+_TRAINING_ARGUMENTS = re.compile(r"transformers\.[\w.]*TrainingArguments")
+
+
+class Trigger(NamedTuple):
+    what: str
+    runtime: str  # "XLA" or "CUDA"
+    certain: bool = True
+    why: str = ""
+
+
+def trigger_of(event: Event, launch: Launch, subject: Subject) -> Trigger | None:
+    """What the event starts that the launch's workers need for themselves."""
+    if isinstance(event, Launch):
+        in_process = event.device == "xla" and subject.forks_workers(event) is False
+        found = Trigger(f"{launch_name(event)} with one process", "XLA") if in_process else None
+    elif isinstance(event, Call):
+        found = _xla(event, subject) or _cuda(event, subject) or _framework(event, launch, subject)
+    else:
+        return None
+    if found and found.runtime == "XLA":
+        return None if launch.device == "cuda" or launch.launcher == "multiprocessing" else found
+    return found if subject.start_method(launch) == "fork" and not subject.on_xla(launch) else None
+
+
+def _xla(call: Call, subject: Subject) -> Trigger | None:
+    what = f"{short(call.name)}()"
+    if call.name in _OPEN_THE_DEVICE:
+        return Trigger(what, "XLA")
+    if call.device == "xla":
+        return Trigger(f'{_last(call)}() with the device "xla"', "XLA")
+    if call.name in _OPEN_IT_UNDER_PJRT and subject.runtime != "xrt":
+        return Trigger(
+            what, "XLA", subject.runtime == "pjrt", "Under PJRT it asks the runtime for its answer."
+        )
+    return None
+
+
+def _cuda(call: Call, subject: Subject) -> Trigger | None:
+    if call.device == "cuda" or call.name in _START_CUDA:
+        what = f"{call.name if call.name.startswith('torch.cuda.') else _last(call)}()"
+        return Trigger(what, "CUDA")
+    if call.name == "torch.cuda.is_available" and subject.env.system.nvidia_gpu:
+        return Trigger(
+            f"{call.name}()", "CUDA", False, "It loads the driver, unless PYTORCH_NVML_BASED_CUDA_CHECK=1."
+        )
+    return None
+
+
+def _framework(call: Call, launch: Launch, subject: Subject) -> Trigger | None:
+    env, what = subject.env, f"{_last(call).lstrip('.')}()"
+    if call.name == "accelerate.Accelerator" and launch.launcher == "notebook_launcher":
+        return Trigger(what, "XLA", why="notebook_launcher refuses to start once an Accelerator exists.")
+    if call.keywords.get("cpu") or call.keywords.get("use_cpu") or call.keywords.get("no_cuda"):
+        return None
+    # The frameworks reach for torch_xla wherever it is installed.
+    sure = launch.device == "xla" or ("torch-xla" in env.packages and not env.system.nvidia_gpu)
+    for_a_tpu = launch.launcher == "notebook_launcher" and launch.processes in (None, 8)
+    without_xla = env.lacks("torch-xla") and not sure and (env.system.nvidia_gpu or not for_a_tpu)
+    if call.name in ("accelerate.Accelerator", "accelerate.PartialState", "accelerate.AcceleratorState"):
+        return Trigger(what, "CUDA" if without_xla else "XLA", sure)
+    if _TRAINING_ARGUMENTS.fullmatch(call.name):
+        return Trigger(what, "CUDA" if without_xla else "XLA", False, "It chooses its device as it is made.")
+    if without_xla or env.variable("USE_TORCH_XLA") == "0":
+        return None
+    if call.name in ("accelerate.set_seed", "accelerate.is_tpu_available"):
+        return _asks_for_the_device(call, subject, sure)
+    if _FORWARD_PASS.fullmatch(call.name):
+        return _forward_pass(subject, sure)
+    return None
+
+
+def _asks_for_the_device(call: Call, subject: Subject, sure: bool) -> Trigger | None:
+    opens = subject.behaves("accelerate-opens-the-device-to-find-it")
+    if call.name.endswith("set_seed"):
+        return Trigger("set_seed()", "XLA", sure and bool(opens), "accelerate seeds the XLA device too.")
+    checks = call.keywords.get("check_device", call.args[0] if call.args else True)
+    return (
+        Trigger("is_tpu_available()", "XLA", sure and bool(opens)) if checks and opens is not False else None
+    )
+
+
+def _forward_pass(subject: Subject, sure: bool) -> Trigger | None:
+    probes = subject.behaves("model-dtype-probes-the-tpu")
+    window = subject.index.behaviour("model-dtype-probes-the-tpu").versions
+    if probes is not False:
+        why = f"In transformers {window}, reading model.dtype opens the device."
+        return Trigger("A forward pass", "XLA", sure and bool(probes), why)
+    flagged = any(is_on(subject.env.variable(name)) for name in ("XLA_USE_BF16", "XLA_DOWNCAST_BF16"))
+    if flagged and subject.behaves("model-dtype-probes-the-tpu-under-bf16"):
+        why = "With XLA_USE_BF16 or XLA_DOWNCAST_BF16 on, reading model.dtype opens the device."
+        return Trigger("A forward pass", "XLA", False, why)
+    return None
+
+
+def _last(call: Call) -> str:
+    return f".{call.name.rpartition('.')[2]}"

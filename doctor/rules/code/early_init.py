@@ -1,0 +1,108 @@
+"""A runtime that the parent starts before its workers do."""
+
+from __future__ import annotations
+
+from doctor.model.code import PARENT, Call, Event, Launch
+from doctor.model.finding import ERROR, WARNING, Finding, Remedy
+from doctor.rules.code._common import Subject, always_before, code_rule, launch_name
+from doctor.rules.code._triggers import Trigger, trigger_of
+from doctor.rules.define import Verdicts
+
+ID, CAUSE = "device-before-launch", "early-runtime-init"
+_MOST_LISTED = 4
+
+
+@code_rule(
+    ID,
+    CAUSE,
+    looks_like=(
+        "Runtime is already initialized. Do not use the XLA device before calling xmp.spawn",
+        "Cannot replicate if number of devices (1) is different from 8",
+        "Cannot re-initialize CUDA in forked subprocess",
+    ),
+)
+def device_before_launch(subject: Subject) -> Verdicts:
+    """The code starts the XLA or CUDA runtime before it launches its workers.
+
+    Each worker must open its own device, and cannot once its parent has. Asking for a device, the world size
+    or an ordinal is enough, and so are `Accelerator()`, accelerate's `set_seed()` and, in some releases of
+    transformers, a forward pass. Move those calls into the function that is launched. A notebook's kernel
+    must then be restarted.
+    """
+    reported = set()
+    for launch in subject.launches():
+        uses_cuda = (call.at.process == launch.number and call.device == "cuda" for call in subject.calls)
+        if launch.launcher == "multiprocessing" and not any(uses_cuda):
+            continue
+        found = [
+            (event, trigger)
+            for event in subject.program.before(launch)
+            if (trigger := trigger_of(event, launch, subject)) and not _silenced(event, subject)
+        ]
+        if found and not _silenced(launch, subject) and _launches_several(launch, found[0][1], subject):
+            finding = _finding(launch, found, subject)
+            if (finding.where, finding.severity) not in reported:
+                reported.add((finding.where, finding.severity))
+                yield finding
+        elif not found:
+            yield from _run_again_on_import(launch, subject)
+
+
+def _launches_several(launch: Launch, first: Trigger, subject: Subject) -> bool:
+    several = subject.forks_workers(launch)
+    if several is None and launch.launcher == "Lightning" and launch.device is None:
+        # A Trainer that names neither an accelerator nor a count is most often on one device.
+        return first.runtime == "XLA" and subject.on_xla(launch) is True
+    return several is not False
+
+
+def _finding(launch: Launch, found: list[tuple[Event, Trigger]], subject: Subject) -> Finding:
+    certain = [pair for pair in found if pair[1].certain and always_before(pair[0], launch)]
+    event, trigger = (certain or found)[0]
+    # Without a TPU, Colab's notebook_launcher runs the function in the kernel itself.
+    on_one_gpu = subject.env.system.platform == "colab" and subject.has_tpu is False and launch.device is None
+    fails = bool(certain) and subject.forks_workers(launch) is True and not on_one_gpu
+    others = dict.fromkeys(f"{each.what} at {other.at.place}" for other, each in found if other is not event)
+    evidence = [
+        trigger.why,
+        f"It is reached from {event.at.called_from}." if event.at.called_from else "",
+        f"The launch is at {launch.at.place}.",
+        *(f"Also before it: {text}." for text in list(others)[:_MOST_LISTED]),
+    ]
+    restart = " Then restart the kernel." if subject.program.notebook else ""
+    return Finding(
+        ERROR if fails else WARNING,
+        f"{trigger.what} {'starts' if fails else 'may start'} the {trigger.runtime} runtime"
+        f" before {launch_name(launch)}",
+        tuple(filter(None, evidence)),
+        Remedy(f"Make every device call inside the function that is launched.{restart}"),
+        where=str(event.at.place),
+    )
+
+
+def _run_again_on_import(launch: Launch, subject: Subject) -> Verdicts:
+    """A spawned worker imports the script, and so runs even the lines that follow the launch."""
+    spawned = launch.device == "xla" and launch.start_method == "spawn" and launch.at.main_only
+    if not spawned or subject.program.notebook or subject.forks_workers(launch) is False:
+        return
+    for call in subject.calls:
+        at = call.at
+        if at.process == PARENT and not (at.main_only or at.unreached) and _starts_xla(call, launch, subject):
+            yield Finding(
+                WARNING,
+                f"Each worker of {launch.launcher} runs this device call as it imports the script,"
+                " before its device is set up",
+                (f"The launch at {launch.at.place} uses the spawn start method.",),
+                Remedy('Move it into the function that is launched, or under if __name__ == "__main__".'),
+                where=str(at.place),
+            )
+            return
+
+
+def _starts_xla(call: Call, launch: Launch, subject: Subject) -> bool:
+    exclusive = not subject.program.compatible(call.at, launch.at)
+    return not exclusive and trigger_of(call, launch, subject) is not None
+
+
+def _silenced(event: Event, subject: Subject) -> bool:
+    return subject.program.silences(str(event.at.place), ID, CAUSE)

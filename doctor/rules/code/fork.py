@@ -1,0 +1,88 @@
+"""A fork after torch has started its threads."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterable
+
+from doctor.model.code import Call, Event, Setting
+from doctor.model.finding import WARNING, Finding, Remedy
+from doctor.rules.code._common import Subject, code_rule
+from doctor.rules.code._models import loads_pretrained_model
+from doctor.rules.define import Verdicts
+
+_GRAIN = 32_768  # torch spreads work over its threads only past this many elements
+_WORK = re.compile(
+    r"""torch\.(?:nn\.functional\.|linalg\.|fft\.|nn\.init\.)?[a-z]\w*(?:\(\).*)?
+      | torch\.nn\.(?:Linear|Embedding)(?:\(\).*)? | torch\.(?:hub|jit)\.load
+      | torchvision\.models\.[\w.]+ | timm\.create_model | transformers\.pipeline
+      | sentence_transformers\.SentenceTransformer | .*\.load_state_dict""",
+    re.VERBOSE,
+)
+_NO_WORK = re.compile(
+    r"""torch\.(?:(?:set|get|is|use|are)_\w+ | \w*seed | \w+_grad | inference_mode | autocast | compile
+               | device | save | empty | from_numpy | as_tensor | [fi]info)(?:\(\)\.\w+_\w+)?
+      | .*\.(?:size|dim|numel|item|view|detach|numpy|eval|train|parameters|state_dict|share_memory_?)""",
+    re.VERBOSE,
+)
+_LAYER = re.compile(r"torch\.nn\.(?!Module|Sequential|ReLU|Dropout|\w+Loss)[A-Z]\w*")
+
+
+@code_rule("fork-after-torch", "fork-unsafe")
+def fork_after_torch(subject: Subject) -> Verdicts:
+    """The code works with torch, then forks a process that does so too.
+
+    The child inherits OpenMP's pool without its threads, and waits for them for ever, with no message. pip's
+    torch does this and conda-forge's does not, so it is reported whichever is installed. Use the spawn start
+    method, or call `torch.set_num_threads(1)` first in either process.
+    """
+    layers = [call for call in subject.calls if _LAYER.fullmatch(call.name)]
+    small_model = bool(layers) and all(map(_is_small, layers))
+    for launch in subject.launches():
+        if launch.launcher != "multiprocessing" or subject.start_method(launch) != "fork":
+            continue
+        before = list(subject.program.before(launch))
+        in_child = (event for event in subject.program.events if event.at.process == launch.number)
+        parent, child = _first_work(before, small_model), _first_work(in_child, small_model)
+        if parent and child and not any(map(_one_thread, before)):
+            spawn = (
+                "" if subject.program.notebook else ', or start it from multiprocessing.get_context("spawn")'
+            )
+            yield Finding(
+                WARNING,
+                "This forked process may hang, because its parent has already used torch's threads",
+                (
+                    f"The parent works with torch at {parent.at.place}.",
+                    f"The child does at {child.at.place}.",
+                ),
+                Remedy(f"Call torch.set_num_threads(1) first thing in the child{spawn}."),
+                where=str(launch.at.place),
+            )
+
+
+def _first_work(events: Iterable[Event], small_model: bool) -> Call | None:
+    for event in events:
+        if isinstance(event, Call):
+            if _one_thread(event):
+                return None
+            # A checkpoint is about the size of the layers that the file builds.
+            checkpoint = event.name == "torch.load" or event.name.endswith(".load_state_dict")
+            if loads_pretrained_model(event) or (_is_work(event) and not (checkpoint and small_model)):
+                return event
+    return None
+
+
+def _is_work(call: Call) -> bool:
+    return bool(_WORK.fullmatch(call.name)) and not (
+        _NO_WORK.fullmatch(call.name) or _is_small(call) or call.device
+    )
+
+
+def _is_small(call: Call) -> bool:
+    return call.elements is not None and call.elements <= _GRAIN
+
+
+def _one_thread(event: Event) -> bool:
+    if isinstance(event, Setting):
+        return event.name == "OMP_NUM_THREADS" and event.value == "1"
+    return isinstance(event, Call) and event.name == "torch.set_num_threads" and event.args == (1,)

@@ -1,0 +1,155 @@
+"""Launches that do not suit the release, the TPU or the notebook."""
+
+from __future__ import annotations
+
+from doctor.model.code import Call, Event, Launch, Setting, Work
+from doctor.model.finding import ERROR, WARNING, Finding, Remedy
+from doctor.rules.code._common import Subject, always_before, code_rule, is_on, launch_name
+from doctor.rules.define import Unknown, Verdicts
+
+CAUSE = "topology-mismatch"
+
+
+@code_rule(
+    "launch-process-count",
+    CAUSE,
+    looks_like=(
+        "Unsupported nprocs (8)",
+        "The number of devices must be either 1 or 8",
+        "`devices` can only be",
+    ),
+)
+def launch_process_count(subject: Subject) -> Verdicts:
+    """The code asks for a number of processes that this release or this TPU refuses.
+
+    Only 1 and "all" are understood everywhere. Newer releases of torch_xla refuse any other `nprocs`, even
+    the true number of devices, and Lightning refuses any number but the host's own. Leave the count out.
+    """
+    for launch in subject.launches():
+        if subject.guarded(launch.at):
+            continue
+        if launch.launcher == "Lightning" and launch.device == "xla":
+            yield from _lightning_devices(launch, subject)
+        elif type(launch.processes) is int and launch.processes != 1:
+            passed_on = subject.behaves("notebook-launcher-ignores-count") is False and subject.on_xla(launch)
+            if launch.launcher == "xmp.spawn":
+                yield from _nprocs(launch, "nprocs", subject)
+            elif launch.launcher == "notebook_launcher" and passed_on and subject.runtime == "xrt":
+                yield from _nprocs(launch, "num_processes", subject)
+
+
+def _nprocs(launch: Launch, option: str, subject: Subject) -> Verdicts:
+    asked, where = f"{option}={launch.processes}", str(launch.at.place)
+    remedy = Remedy(f"Leave {option} out to use every device, or pass 1 to use one.")
+    refuses, replicas = subject.behaves("spawn-rejects-other-counts"), subject.replicas
+    fails = WARNING if launch.at.unreached else ERROR
+    if refuses:
+        evidence = ("It takes only None or 1, whatever the number of devices.",)
+        yield Finding(fails, f"{subject.named('torch-xla')} refuses {asked}", evidence, remedy, where=where)
+    elif refuses is None and subject.env.lacks("torch-xla"):
+        window = subject.index.behaviour("spawn-rejects-other-counts").versions
+        yield Finding(WARNING, f"torch_xla {window} refuses {asked}", (), remedy, where=where)
+    elif refuses is None:
+        yield Unknown(f"{where}: whether {asked} is refused depends on the version of torch_xla")
+    elif replicas and replicas != launch.processes:
+        xrt = subject.runtime == "xrt"
+        evidence = (
+            "XRT takes only 1 or the full count." if xrt else "PJRT ignores the count, and uses all.",
+        )
+        message = f"{asked} does not match this TPU, which has {replicas} on each host"
+        yield Finding(fails if xrt else WARNING, message, evidence, remedy, where=where)
+
+
+def _lightning_devices(launch: Launch, subject: Subject) -> Verdicts:
+    asked, replicas, where = launch.processes, subject.replicas, str(launch.configured or launch.at.place)
+    if isinstance(asked, list) and len(asked) > 1:
+        message = "Lightning cannot use a list of several TPU devices"
+    elif type(asked) is not int or asked in (1, -1, replicas):
+        return
+    elif replicas is None:
+        yield Unknown(f"{where}: whether {asked} devices suit the TPU cannot be told without one")
+        return
+    else:
+        message = f"Lightning is asked for {asked} devices, and this TPU has {replicas} on each host"
+    # Before it counted the devices, it took 8 for granted.
+    checks = subject.behaves("lightning-counts-tpu-devices") is not False or asked != 8
+    remedy = Remedy('Pass devices="auto" to use them all, or 1.')
+    yield Finding(ERROR if checks and not launch.at.unreached else WARNING, message, (), remedy, where=where)
+
+
+@code_rule(
+    "spawn-in-notebook",
+    CAUSE,
+    looks_like=("Can't get attribute '_mp_fn' on <module '__main__' (built-in)>", "BrokenProcessPool"),
+)
+def spawn_in_notebook(subject: Subject) -> Verdicts:
+    """A function from a notebook cell is launched with the spawn start method.
+
+    A spawned worker is a fresh Python, which finds its function by importing it, and a cell cannot be
+    imported. Pass `start_method="fork"`, or move the function to a module.
+    """
+    functions = {work.launch: work.function for work in subject.program.all(Work)}
+    for launch in subject.launches() if subject.program.notebook else ():
+        method, several = subject.start_method(launch), subject.forks_workers(launch)
+        if method in ("spawn", "forkserver") and several is not False and launch.number in functions:
+            plain = launch.launcher == "multiprocessing"
+            fork = 'use the "fork" start method' if plain else 'pass start_method="fork"'
+            yield Finding(
+                ERROR if several and not launch.at.unreached else WARNING,
+                f"The workers cannot find {functions[launch.number]}, which a cell defines",
+                (f"They start with the {method} method, and so have none of the notebook's definitions.",),
+                Remedy(f"Either {fork}, or move the function to a module and import it."),
+                where=str(launch.at.place),
+            )
+
+
+@code_rule("spmd-with-launch", CAUSE, looks_like=("launch function does not support SPMD at this time",))
+def spmd_with_launch(subject: Subject) -> Verdicts:
+    """SPMD is switched on together with a multi-process launch.
+
+    Under SPMD one process drives every device of the host, while a launch gives each device a process of its
+    own. Choose one: call the training function directly, or leave SPMD off.
+    """
+    for launch in subject.launches():
+        refuses = launch.launcher == "torch_xla.launch"  # even for one process
+        if not refuses and (not subject.on_xla(launch) or subject.forks_workers(launch) is False):
+            continue
+        switch = _last_switch(launch, subject)
+        in_worker = (call for call in subject.calls if call.at.process == launch.number and _is_on(call))
+        if switch is not None and _is_on(switch):
+            evidence, certain = f"It is switched on at {switch.at.place}.", always_before(switch, launch)
+        elif switch is None and _preset(subject):
+            evidence, certain = "XLA_USE_SPMD is set in the environment.", True
+        elif (
+            subject.forks_workers(launch) and (call := next(in_worker, None)) and always_before(call, launch)
+        ):
+            evidence, certain = f"Each worker switches it on at {call.at.place}.", False
+        else:
+            continue
+        yield Finding(
+            ERROR if refuses and certain and not launch.at.unreached else WARNING,
+            f"SPMD does not go together with {launch_name(launch)}",
+            (evidence, "Under SPMD, one process drives all the devices."),
+            Remedy("Call the training function directly, or leave SPMD off."),
+            where=str(launch.at.place),
+        )
+
+
+def _last_switch(launch: Launch, subject: Subject) -> Event | None:
+    switches = (each for each in subject.program.before(launch) if _is_on(each) or _sets_spmd(each))
+    return next(reversed(list(switches)), None)
+
+
+def _preset(subject: Subject) -> bool:
+    """The snapshot has the file's own settings too, which may be in a branch that does not launch."""
+    return is_on(subject.env.variable("XLA_USE_SPMD")) and not any(map(_sets_spmd, subject.program.events))
+
+
+def _sets_spmd(event: Event) -> bool:
+    return isinstance(event, Setting) and event.name == "XLA_USE_SPMD"
+
+
+def _is_on(event: Event) -> bool:
+    if isinstance(event, Setting):
+        return _sets_spmd(event) and is_on(event.value)
+    return isinstance(event, Call) and event.name == "torch_xla.runtime.use_spmd"

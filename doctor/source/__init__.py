@@ -1,0 +1,1 @@
+"""Reading notebooks, scripts and requirements files. Nothing in them is run or imported."""

@@ -1,0 +1,110 @@
+"""From the text of cells to a `Program`."""
+
+from __future__ import annotations
+
+import ast
+import re
+from contextlib import contextmanager
+from typing import Iterator, Sequence
+
+from doctor.model.code import Place, Program
+from doctor.source.cells import Cell, parse_cell, silenced_lines, with_plain_line_ends
+from doctor.source.commands import run_shell
+from doctor.source.statements import Statements
+from doctor.source.trace import TooLong
+from doctor.source.values import Opaque, Record
+from doctor.textfile import MB
+
+MOST_CODE = 1 * MB  # characters in one file; its syntax tree takes some hundred times that
+
+
+def read_cells(name: str, cells: Sequence[str], *, notebook: bool = True) -> Program:
+    """Never raises. Without `notebook`, the cells are parts of a script, and one alone has no number."""
+    numbers = [number if notebook or len(cells) > 1 else None for number in range(1, len(cells) + 1)]
+    return _Reader(name).read(list(zip(numbers, cells)))._replace(notebook=notebook, cells=tuple(cells))
+
+
+def read_shell_script(name: str, text: str) -> Program:
+    text = with_plain_line_ends(text)
+    reader = _Reader(name)
+    reader.read_cell(None, Cell(shell=text, silenced=silenced_lines(text)), lasting=True)
+    return reader.program()._replace(cells=(text,))
+
+
+class _Reader:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.trace = Statements(name)
+        self.trees: list[ast.Module] = []
+        self.unread: list[str] = []
+        self.silenced: dict[str, frozenset[str]] = {}
+        self.written: dict[str, str] = {}
+        self.scripts: list[Program] = []
+
+    def read(self, cells: list[tuple[int | None, str]]) -> Program:
+        room = MOST_CODE
+        for number, source in cells:
+            if not source.strip():
+                continue
+            fits = len(source) <= room
+            room -= len(source) if fits else 0
+            cell = (
+                parse_cell(source)
+                if fits
+                else Cell(unread=f"a file's code is limited to {MOST_CODE // MB} MB")
+            )
+            self.read_cell(number, cell)
+            if cell.unread:
+                self._doubt_names_in(source)
+        with self._following(self.name):
+            self.trace.walk_unreached(self.trees)
+        return self.program()
+
+    def read_cell(self, number: int | None, cell: Cell, lasting: bool = False) -> None:
+        label = f"{self.name}, cell {number}" if number else self.name
+        place = Place(self.name, number, 1)
+        self.silenced.update({str(place._replace(line=line)): names for line, names in cell.silenced.items()})
+        if cell.unread:
+            self.unread.append(f"{label} was not read: {cell.unread}")
+        elif cell.writes:
+            self._write(number, *cell.writes)
+        with self._following(label), self.trace.within(place=place):
+            if cell.shell:
+                run_shell(self.trace, cell.shell, lasting=lasting)
+            elif cell.tree:
+                self.trees.append(cell.tree)
+                self.trace.walk(cell.tree.body)
+
+    def program(self) -> Program:
+        return Program(
+            self.name,
+            events=tuple(self.trace.events),
+            endings=self.trace.endings,
+            silenced=self.silenced,
+            unread=tuple(dict.fromkeys(self.unread)),
+            written=self.written,
+            scripts=tuple(self.scripts),
+        )
+
+    def _write(self, number: int | None, file: str, text: str) -> None:
+        self.written[file] = text
+        if file.endswith(".py") and not text.lstrip().startswith("%%"):
+            self.scripts.append(_Reader(self.name).read([(number, text)]))
+            self.unread.extend(self.scripts[-1].unread)
+
+    def _doubt_names_in(self, source: str) -> None:
+        """A cell that was skipped may have changed any variable that it names."""
+        names = self.trace.globals.fields
+        for name in set(re.findall(r"\w+", source[:MOST_CODE])).intersection(names):
+            value = names[name]
+            if isinstance(value, Record) or not isinstance(value, Opaque):
+                names[name] = Opaque()
+
+    @contextmanager
+    def _following(self, label: str) -> Iterator[None]:
+        try:
+            yield
+        except RecursionError:
+            self.unread.append(f"{label} was not read to its end: it is nested too deeply")
+        except TooLong:
+            self.unread.append(f"{self.name} was not read to its end: it is too long to follow")
