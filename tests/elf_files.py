@@ -62,7 +62,7 @@ def library(
         tables[0x6FFFFFF0] = struct.pack("<H", 1) * (len(symbols) // 24)
     slot = 64 + 3 * 56  # after the headers: where every relocation is written
     tables[7] = b"".join(
-        struct.pack("<QQq", slot, n + 1 << 32 | RELOCATION, 0) for n in range(len(undefined))
+        struct.pack("<QQq", slot, n + 1 << 32 | RELOCATION, 0) for n in reversed(range(len(undefined)))
     )
     tables[5] = bytes(strings)
     tags += [(8, len(tables[7])), (9, 24), (10, len(strings)), (11, 24)]

@@ -57,7 +57,8 @@ class Child:
             self.stop()
         output.join(3)
         if output.answered:
-            return os.fsdecode(bytes(output.data))
+            # Paths keep their bytes. Unlike os.fsdecode on Windows, this takes any chatter too.
+            return output.data.decode(sys.getfilesystemencoding(), "surrogateescape")
         if code is None:
             raise DoctorError(
                 f"{self.name} gave no answer within {timeout:g} seconds: "

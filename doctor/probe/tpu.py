@@ -44,7 +44,7 @@ def _off_bus(devices: dict[str, Any], variables: dict[str, str], index: Index) -
     if chips:
         return _sized(chips, named.generation if named else None)
     # Any device may be behind /dev/vfio, and a variable alone proves nothing where the bus was seen empty.
-    if named and (devices["nodes"] or devices["bus"] == "unreadable"):
+    if named and (devices["nodes"] or (devices["bus"] == "unreadable" and not _names_tpu_node(variables))):
         return Tpu(named.chips, named.generation.name, named.replicas)
     return None
 

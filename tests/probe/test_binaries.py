@@ -67,6 +67,14 @@ def test_missing_symbols(env, look, hash_style):
     assert f"undefined symbol: {GONE}" in real_error(env)
 
 
+def test_the_first_example_is_the_one_that_the_loader_names(env, look):
+    env.torch("2.13.0")
+    env.torch_xla("2.9.0", imports=[f"_ZN2at4_ops2f{n}Ev" for n in range(9)])
+    binary = look().binaries[1]
+    assert (binary.symbols_missing, len(binary.missing_examples)) == (9, 5)
+    assert f"undefined symbol: {binary.missing_examples[0]}" in real_error(env)
+
+
 @pytest.mark.parametrize("torch_abi", [True, False])
 def test_the_other_cxx_abi(env, look, torch_abi):
     env.torch("2.1.0", cxx11_abi=torch_abi)

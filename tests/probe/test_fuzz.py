@@ -133,7 +133,7 @@ def test_corrupt_metadata_never_loses_the_package(env):
 @given(
     version=st.from_regex(r"\A[0-9]\.[0-9]{1,2}(rc1|\.dev[0-9]|\+cpu)?\Z"),
     requires=st.lists(st.sampled_from(["torch>=2", "numpy (<2)", "jax; os_name == 'nt'"])),
-    newline=st.sampled_from(["\n", "\r\n"]),
+    newline=st.sampled_from(["\n", "\r\n", "\r"]),
 )
 def test_metadata_is_read_as_the_standard_library_reads_it(tmp_path, version, requires, newline):
     lines = ["Name: a", "License: text", "        ", "        Version: 0", f"Version: {version}"]

@@ -58,6 +58,8 @@ def test_without_the_bus(look, machine, monkeypatch):
     assert look(gaps=["tpu"]).tpu is None
     monkeypatch.setenv("TPU_ACCELERATOR_TYPE", "v5litepod-16")
     assert look(gaps=["holders"]).tpu == Tpu(4, "v5e", 4)
+    monkeypatch.setenv("TPU_NAME", "grpc://10.0.0.2:8470")
+    assert look().tpu == NODE
     machine.write("/dev/accel0")
     machine.write("/dev/accel1")
     monkeypatch.setenv("TPU_ACCELERATOR_TYPE", "v3-8")

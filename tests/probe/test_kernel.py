@@ -81,9 +81,7 @@ def pip_install(env, tmp_path, version, *names):
             wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
             wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
             wheel.writestr(f"{info}/RECORD", "")
-    subprocess.run(
-        [env.python, "-m", "pip", "install", "--isolated", "--quiet", "--no-index", *wheels], check=True
-    )
+    subprocess.run([env.python, "-m", "pip", "install", "--quiet", "--no-index", *wheels], check=True)
 
 
 def test_under_a_real_kernel(env, kernel, tmp_path):
@@ -92,22 +90,35 @@ def test_under_a_real_kernel(env, kernel, tmp_path):
     assert (snapshot.python.executable, snapshot.kernel) == (env.python, Kernel(kernel.pid, ()))
 
     # Installing what the kernel has not imported needs no restart, and neither does importing it then.
-    pip_install(env, tmp_path, "1.0", "torch", "torchvision")
+    pip_install(env, tmp_path, "0.1", "torch", "torchvision")
     env.install("accelerate", "1.0")
     assert kernel.probe().kernel.replaced == ()
     kernel.run("import importlib; importlib.invalidate_caches(); import torch")
     assert [(each.package, each.sure) for each in kernel.probe().kernel.replaced] == [("accelerate", False)]
 
-    pip_install(env, tmp_path, "2.0", "torch", "torchvision")
+    pip_install(env, tmp_path, "0.2", "torch", "torchvision")
     outside = kernel.probe()
     assert [each.package for each in outside.kernel.replaced if each.sure] == ["torch"]
-    assert outside.packages["torch"].version == "2.0"
+    assert outside.packages["torch"].version == "0.2"
     inside = kernel.probe("import look, os; look.save(kernel_pid=os.getpid())")
     assert (inside.kernel, inside.python) == (outside.kernel, outside.python)
 
     python = shlex.quote(sys.executable)
     other = kernel.probe(f"!{python} look.py {python}")
     assert (other.python.executable, other.kernel) == (sys.executable, Kernel(kernel.pid, ()))
+
+
+def test_a_copy_installed_ahead_of_the_loaded_one(env, look, tmp_path, monkeypatch):
+    env.torch("2.8.0")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "user"))
+    code = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); print(flush=True); sys.stdin.read()"
+    command = [env.python, "-c", code, env.site / f"torch/_C{env.suffix}"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        assert look(kernel_pid=process.pid).kernel.replaced == ()
+        env.torch("2.9.0", into=tmp_path / "user")
+        (replaced,) = look(kernel_pid=process.pid).kernel.replaced
+    assert (replaced.package, replaced.sure) == ("torch", True)
 
 
 def test_outside_a_notebook(look):

@@ -30,6 +30,7 @@ class Elf:
         self.path = path
         self._file = open(open_regular(path), "rb", buffering=0)  # noqa: SIM115
         self.kind: tuple[bool, str, int] | None = None  # the libraries of one process share it
+        self._texts: dict[int, str] = {}
         try:
             status = os.fstat(self._file.fileno())
             self.size, self.identity = status.st_size, (status.st_dev, status.st_ino)
@@ -104,7 +105,9 @@ class Elf:
         return entries
 
     def _text(self, index: int) -> str:
-        return self.string(index).decode("utf-8", "surrogateescape")
+        if index not in self._texts:
+            self._texts[index] = self.string(index).decode("utf-8", "surrogateescape")
+        return self._texts[index]
 
     def _read_segments(self) -> "tuple[int, int]":
         """Note the loaded segments, and give the offset and size of the dynamic one."""

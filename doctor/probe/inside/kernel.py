@@ -4,8 +4,9 @@ import os
 import sys
 import time
 
-from .files import MEGABYTE, Facts, read_bytes
+from .files import MEGABYTE, Facts, is_under, read_bytes
 from .layout import EXTENSIONS
+from .metadata import Distribution
 from .shell_pip import is_this_environment
 from .site_folders import Site, is_set_aside
 
@@ -26,12 +27,14 @@ def replaced(pid: int, python: str, site: Site) -> "list[Facts]":
         return []
     if sys.platform != "linux":
         raise OSError("what a kernel has loaded can be seen only on Linux")
-    loaded, stale = set(), {}
+    loaded, stale, started = set(), {}, _start_time(pid)
     folders = [os.path.join(os.path.realpath(folder), "") for folder in site.folders]
     for path in _mapped_libraries(pid):
         package = _owner(path, folders, site)
         loaded.add(package)
-        if package and _is_stale(path, package):
+        if package and (
+            _is_stale(path, package) or _is_overtaken(path, site.copies.get(package, []), started)
+        ):
             stale[package] = os.path.basename(path).replace(DELETED, "")
     found = [
         {"package": package, "evidence": f"the kernel still holds the old {name}", "sure": True}
@@ -40,7 +43,6 @@ def replaced(pid: int, python: str, site: Site) -> "list[Facts]":
     # A compiled package that is not stale was never imported, or is the new one. Pure Python leaves no such
     # trace, but each framework imports torch or numpy: a kernel that has neither has imported no framework.
     if loaded & {"torch", "numpy"}:
-        started = _start_time(pid)
         for package, copies in site.copies.items():
             pure = site.wanted[package] and package not in EXTENSIONS and package != "libtpu"
             if pure and copies[0].installed_at() > started:
@@ -59,6 +61,12 @@ def _is_stale(path: str, package: str) -> bool:
     # On NFS an open file cannot be deleted, so it stays in the folder that pip set aside.
     name = package.replace("-", "_")
     return path.endswith(DELETED) or any(is_set_aside(part, name) for part in path.split("/"))
+
+
+def _is_overtaken(path: str, copies: "list[Distribution]", started: float) -> bool:
+    """Whether another version has since been installed further up the path, as `pip install --user` does."""
+    hidden = [each for each in copies if each.version != copies[0].version and is_under(path, each.location)]
+    return bool(hidden) and not is_under(path, copies[0].location) and copies[0].installed_at() > started
 
 
 def _owner(path: str, folders: "list[str]", site: Site) -> "str | None":

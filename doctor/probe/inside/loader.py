@@ -21,6 +21,7 @@ class Library:
         self.name = os.path.basename(path)
         self.parent = parent  # the library that first needed it
         self.needs: dict[str, Library | None] = {}  # None: not found
+        self.expanded: dict[str, list[str]] = {}  # its search paths, which each library below it asks for
         self.elf: Elf | None = None
         self.kind: tuple[bool, str, int] | None = None
         self.damage: str | None = None
@@ -163,7 +164,9 @@ class Loader:
 
     def _folders(self, text: str, owner: Library) -> "list[str]":
         """A list such as "$ORIGIN/lib:/opt/lib". An empty item is the current folder."""
-        folders = []
+        if text in owner.expanded:
+            return owner.expanded[text]
+        folders = owner.expanded[text] = []
         for item in text.split(":") if text else []:
             # What $LIB stands for is fixed when the loader is built, so each usual value is tried.
             for lib in self._lib_folders if "LIB" in item else [""]:

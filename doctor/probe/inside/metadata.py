@@ -31,7 +31,8 @@ def project_of(requirement: str) -> str:
 def headers(text: str) -> "dict[str, list[str]]":
     """The first line of each header, by its name in lower case."""
     found: dict[str, list[str]] = {}
-    for line in text.lstrip("\ufeff").replace("\r\n", "\n").partition("\n\n")[0].split("\n"):
+    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    for line in text.partition("\n\n")[0].split("\n"):
         name, colon, value = line.partition(":")
         if colon and not name.startswith((" ", "\t")):
             found.setdefault(name.lower(), []).append(value.strip())

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 
-from . import binaries, devices, host, interpreter, kernel, modules, packages, shell_pip
+from . import binaries, devices, host, interpreter, modules, packages, shell_pip
 from .fence import BEGIN, END
 from .files import TYPE_CHECKING, Facts
 from .site_folders import Site
@@ -70,6 +70,8 @@ def _survey_stack(
     if "dependents" in request:
         found.fill("dependents", site.dependents)
     if "kernel" in request:
+        from . import kernel
+
         pid = int(request["kernel"])
         replaced = found.attempt("kernel", lambda: kernel.replaced(pid, request["kernel_python"], site))
         found.facts["kernel"] = {"pid": pid, "replaced": replaced}
