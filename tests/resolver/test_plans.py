@@ -1,0 +1,189 @@
+import pytest
+
+from doctor.errors import DoctorError
+from doctor.installs.requirements import parse_wanted
+from doctor.model.snapshot import Binary, Dependent, System
+from doctor.resolver.request import Request
+from doctor.resolver.resolver import resolve
+from tests.snapshots import INDEX, machine, with_package, with_system
+
+CPU_INDEX = INDEX.link("torch-cpu")
+PIP = "/usr/bin/python3 -m pip "
+
+
+def answer(env, *wanted, constraints=(), **options):
+    request = Request(env, tuple(map(parse_wanted, wanted)), tuple(map(parse_wanted, constraints)), **options)
+    return resolve(request, INDEX)
+
+
+def moves(env, *wanted, **options):
+    return {change.name: change.new for change in answer(env, *wanted, **options).plan.changes}
+
+
+def commands(env, *wanted, **options):
+    plan = answer(env, *wanted, **options).plan
+    return [" ".join(command).replace(PIP, "") for command in plan.commands]
+
+
+def failing(env):
+    """The same machine, with an _XLAC that was seen to lack symbols."""
+    return env._replace(binaries=(Binary("torch-xla", "_XLAC.so", symbols_compared=460, symbols_missing=4),))
+
+
+@pytest.mark.parametrize(
+    ("packages", "expected"),
+    [
+        ("torch==2.9.1 torch-xla==2.9.0 torchvision==0.24.1 accelerate==1.7.0 numpy==1.26.4", {}),
+        ("torch==2.9.1 torch-xla==2.8.1", {"torch-xla": "2.9.0"}),
+        ("torch==2.8.0 torch-xla==2.9.0", {"torch-xla": "2.8.1"}),
+        ("torch==2.5.0", {"torch-xla": "2.5.0"}),
+        ("torch==2.13.0 torch-xla==2.9.0", {"torch": "2.9.0"}),
+        ("torch==2.13.0 torch-xla==2.9.0 torchvision==0.24.1", {"torch": "2.9.1"}),
+        ("torch==2.6.0 torch-xla==2.9.0 torchvision==0.24.0 torchaudio==2.9.0", {"torch": "2.9.0"}),
+        ("torch==2.9.0 torch-xla==2.9.0 accelerate==1.2.1", {"accelerate": "1.16.0"}),
+        ("torch==2.9.0 torch-xla==2.9.0 transformers==4.46.3", {"transformers": "4.57.6"}),
+        ("torch==2.1.0 torch-xla==2.1.0 numpy==2.0.2", {"numpy": "<2"}),
+        ("torch==2.9.0 torch-xla==2.9.0 torchtext==0.18.0", {"torchtext": None}),
+        ("torch==2.9.0 torch-xla==2.9.0 torch-tpu==0.2.0", {"torch-tpu": None}),
+        ("torch==2.10.0 torch-xla==2.10.0 accelerate==9.0", {}),
+        ("torch==2.9.0.dev20250801 torch-xla==2.9.0+git1a2b3c4", {}),
+    ],
+)
+def test_fewest_changes_then_torch_in_place_then_newest(packages, expected):
+    assert moves(machine(packages)) == expected
+
+
+def test_libtpu_is_added_only_beside_a_tpu():
+    pair = "torch==2.9.0 torch-xla==2.9.0"
+    assert moves(machine(pair)) == {}
+    assert moves(machine(pair, on="v5e-1")) == {"libtpu": "0.0.21"}
+    assert moves(machine(pair, on="v5e-1", python="3.13.1")) == {"libtpu": "0.0.21.1"}
+    assert moves(machine("torch==2.3.0 torch-xla==2.3.0+libtpu", on="v2-8")) == {}
+
+
+def test_of_two_libtpus_one_goes_and_the_other_is_installed_anew():
+    env = machine("torch==2.5.1 torch-xla==2.5.1 libtpu==2.17.0 libtpu-nightly==0.1.dev20240916+nightly")
+    links = "--find-links https://storage.googleapis.com/libtpu-releases/index.html"
+    assert commands(env) == [
+        "uninstall --yes libtpu",
+        f"install --force-reinstall --no-deps libtpu-nightly==0.1.dev20240916 {links}",
+        f"install libtpu-nightly==0.1.dev20240916 {links}",
+    ]
+
+
+def test_equal_versions_with_another_abi_get_pips_torch():
+    env = with_package(
+        machine("torch==2.1.0 torch-xla==2.1.0 numpy==1.24.4", python="3.8.20"), "torch", cxx11_abi=True
+    )
+    assert commands(failing(env)) == [
+        "install --force-reinstall --no-deps torch==2.1.0",
+        "install torch==2.1.0",
+    ]
+
+
+def test_a_patch_release_that_was_seen_to_fail_is_moved():
+    env = machine("torch==2.7.1 torch-xla==2.7.0")
+    assert (moves(env), moves(failing(env))) == ({}, {"torch": "2.7.0"})
+
+
+def test_only_torch_and_its_companions_come_from_the_cpu_index(monkeypatch):
+    monkeypatch.delenv("XLA_DOCTOR_TORCH_INDEX")  # planning is offline
+    env = machine("torch==2.11.0 torchvision==0.26.0", on="v6e-1")
+    everything = "install torch==2.9.0 torch_xla==2.9.0 torchvision==0.24.0 libtpu==0.0.21"
+    assert commands(env) == [
+        f"install --no-deps torch==2.9.0 torchvision==0.24.0 --index-url {CPU_INDEX}",
+        everything,
+    ]
+    assert commands(env, torch_index="none") == [everything]
+    assert commands(with_system(env, nvidia_gpu=True)) == [everything]
+
+
+def test_a_companion_follows_the_build_of_the_torch_that_stays(monkeypatch):
+    monkeypatch.delenv("XLA_DOCTOR_TORCH_INDEX")
+    for local, index in (("+cpu", CPU_INDEX), ("+cu128", CPU_INDEX[:-3] + "cu128"), ("", None)):
+        env = machine(f"torch==2.9.0{local} torch-xla==2.9.0 torchvision==0.23.0")
+        assert answer(env).plan.steps[0].index_url == index
+
+
+def test_keep_and_constraints():
+    env = machine("torch==2.8.0 torch-xla==2.9.0")
+    assert moves(env, keep=("Torch_XLA",)) == {"torch": "2.9.0"}
+    assert moves(env, constraints=("torch-xla!=2.8.1", "torchvision==0.1")) == {"torch-xla": "2.8.0"}
+    with pytest.raises(DoctorError, match="torchvision: it is not installed"):
+        answer(env, keep=("torchvision",))
+
+
+def test_what_a_change_would_break_is_named():
+    dependents = (
+        Dependent("vllm", "0.20.0", "torch==2.13.0"),
+        Dependent("timm", "1.0.0", "torch"),
+        Dependent("winonly", "1.0", "torch>=2.12; sys_platform == 'win32'"),
+    )
+    (finding,) = answer(machine("torch==2.13.0 torch-xla==2.9.0", dependents=dependents)).findings
+    assert (finding.rule, finding.evidence) == (
+        "plan-breaks-package",
+        ("vllm 0.20.0 requires torch==2.13.0",),
+    )
+
+
+@pytest.mark.parametrize("other", ["torch-neuronx==2.6.0 torch-xla==2.9.0", "torch-tpu==0.2.0"])
+def test_another_stack_is_left_alone(other):
+    plan, findings = answer(machine(f"torch==2.13.0 {other}"))
+    assert (plan.commands, [finding.rule for finding in findings]) == ((), ["plan-leaves-stack"])
+
+
+def test_uv_serves_where_there_is_no_pip():
+    env = machine("torch==2.9.0")
+    env = env._replace(packages={"torch": env.packages["torch"]})
+    assert commands(env) == ["uv pip install --python /usr/bin/python3 torch_xla==2.9.0"]
+
+
+def test_an_old_pip_is_upgraded_first():
+    assert commands(machine("pip==20.0.2 torch==2.3.0 numpy==1.24.4", python="3.8.10")) == [
+        "install pip>=20.3",
+        "install torch_xla==2.3.0",
+    ]
+
+
+def test_a_machine_without_torch_xla_can_be_mended_without_it():
+    assert moves(machine("torch==2.13.0 torchvision==0.24.0"), with_xla=False) == {"torchvision": "0.28.0"}
+
+
+@pytest.mark.parametrize(
+    ("env", "wanted", "keep", "collision", "advice"),
+    [
+        (
+            machine(python="3.13.1"),
+            ["accelerate==1.2.1", "torchvision"],
+            (),
+            "Python 3.13 and accelerate==1.2.1",
+            "Use Python 3.11",
+        ),
+        (machine(python="3.14.0"), [], (), "fits Python 3.14", "torch-tpu 0.2.0"),
+        (machine(python="3.12.1", glibc="2.28"), [], (), "glibc 2.28 and Python 3.12", "glibc 2.30 or later"),
+        (machine("torch==2.11.0"), [], ("torch",), "fits --keep torch (2.11.0)", "torch-tpu 0.2.0"),
+        (machine(on="v6e"), ["torch==2.4.0"], (), "a v6e TPU and torch==2.4.0", "Drop torch==2.4.0"),
+        (machine(), ["torch==2.1.0", "numpy>=2"], (), "torch==2.1.0 and numpy>=2", "Drop numpy>=2"),
+        (machine(on="node"), [], (), "a TPU Node and Python 3.11", "Use a TPU VM"),
+        (machine(system=System("macos", "arm64")), [], (), "fits macos arm64", "on the TPU machine"),
+        (
+            with_system(machine(python="3.14.0"), platform="colab"),
+            [],
+            (),
+            "Python 3.14",
+            "runtime version 2026.07",
+        ),
+    ],
+)
+def test_a_conflict_names_what_collides_and_what_would_help(env, wanted, keep, collision, advice):
+    plan, (finding,) = answer(env, *wanted, keep=keep)
+    assert (plan, finding.severity) == (None, "error")
+    assert collision in finding.message
+    assert "torchvision" not in finding.message
+    assert advice in finding.remedy.text
+
+
+def test_a_release_beyond_the_index_is_never_made_up():
+    plan, (finding,) = answer(machine(), "torch_xla==2.10.0")
+    assert plan is None
+    assert finding.evidence == (f"torch_xla==2.10.0 is not known to the index of {INDEX.date}.",)

@@ -1,0 +1,107 @@
+import shlex
+
+import pytest
+
+from doctor.installs.lines import parse_install_line
+from doctor.installs.requirements import read_requirements
+
+COLAB_WHEEL = (
+    "https://storage.googleapis.com/tpu-pytorch/wheels/colab/torch_xla-1.13-cp38-cp38-linux_x86_64.whl"
+)
+MIRROR = "http://127.0.0.1:9/whl/cpu"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("3.13", {"torch": "==2.9.0", "torch-xla": "==2.9.0", "libtpu": "==0.0.21.1"}),
+        ("3.11 --glibc 2.31", {"torch": "==2.8.0", "torch-xla": "==2.8.1", "libtpu": "==0.0.17"}),
+        ("3.11 accelerate==1.2.1", {"torch-xla": "==2.5.1", "libtpu-nightly": "==0.1.dev20240916"}),
+        ("3.11 accelerate>=1.4,<1.6", {"torch-xla": "==2.6.1"}),
+        ("3.10 accelerate transformers", {"accelerate": "==1.15.0", "transformers": "==5.20.2"}),
+        ("3.11 transformers==4.46.3", {"torch-xla": "==2.6.1", "transformers": "==4.46.3"}),
+        ("3.11 lightning==2.4.0", {"torch-xla": "==2.4.0"}),
+        ("3.8", {"torch-xla": "==2.3.0"}),
+        ("3.9 torch<2.3 torchvision", {"torch": "==2.2.0", "torchvision": "==0.17.0", "numpy": "<2"}),
+        ("3.12 torch==2.9.1 torchaudio", {"torch-xla": "==2.9.0", "torchaudio": "==2.9.1"}),
+        ("3.12 torch==2.8.0+cpu datasets>=3", {"torch-xla": "==2.8.1", "datasets": ">=3"}),
+        ("3.13 torch_xla[tpu]==2.9.0", {"libtpu": "==0.0.21.1"}),
+        ("3.8 --tpu node", {"torch": "==1.13.0", "torch-xla": "==1.13", "cloud-tpu-client": "==0.10"}),
+    ],
+)
+def test_the_newest_set_that_fits(cli, arguments, expected):
+    done = cli("resolve", "--json", "--python-version", *arguments.split())
+    assert done.returncode == 0
+    assert expected.items() <= done.json["plan"]["requirements"].items()
+    assert "[tpu]" not in str(done.json["plan"]["commands"])
+
+
+def test_a_tpu_node_gets_the_colab_wheel_and_a_warning(cli):
+    done = cli("resolve", "--python-version", "3.8", "--tpu", "node", "--json")
+    assert COLAB_WHEEL in done.json["plan"]["commands"][-1]
+    assert [(item["rule"], item["severity"]) for item in done.json["findings"]] == [
+        ("plan-link-doubtful", "warning")
+    ]
+
+
+def test_no_plan_is_null_and_exit_1(cli):
+    done = cli("resolve", "--python-version", "3.14", "--json")
+    assert (done.returncode, done.json["plan"], done.rules) == (1, None, ["no-working-set"])
+    assert cli("resolve", "--python-version", "3.14", "--format", "requirements").stdout == ""
+
+
+def test_a_requirements_file_is_read_for_the_described_machine(cli, tmp_path):
+    (tmp_path / "limits.txt").write_text("torch<2.9\n")
+    (tmp_path / "r.txt").write_text(
+        "-c limits.txt\naccelerate==1.2.1; python_version < '3.12'\nrich[jupyter]>=13\n"
+    )
+    done = cli("resolve", "--python-version", "3.12", "-r", tmp_path / "r.txt", "--json")
+    assert done.json["plan"]["commands"] == [
+        [
+            "python",
+            "-m",
+            "pip",
+            "install",
+            "torch==2.8.0",
+            "torch_xla==2.8.1",
+            "libtpu==0.0.17",
+            "rich[jupyter]>=13",
+        ]
+    ]
+
+
+def test_the_three_forms_say_the_same(cli, tmp_path):
+    arguments = ("resolve", "--python-version", "3.9", "torch<2.3", "--torch-index", MIRROR)
+    first, last = cli(*arguments, "--json").json["plan"]["commands"]
+    assert first[3:] == ["install", "--no-deps", "torch==2.2.0", "--index-url", MIRROR]
+
+    typed = cli(*arguments).stdout.replace("\\\n", "").splitlines()[-2:]
+    assert [shlex.split(line) for line in typed] == [first, last]
+
+    cell = [
+        line for line in cli(*arguments, "--format", "cell").stdout.splitlines() if line.startswith("%pip")
+    ]
+    assert [shlex.split(line)[1:] for line in cell] == [first[3:], last[3:]]
+
+    (tmp_path / "r.txt").write_text(cli(*arguments, "--format", "requirements").stdout)
+    file, (line,) = read_requirements(str(tmp_path / "r.txt")), parse_install_line(cell[1])
+    assert [item.text for item in file.wanted] == [item.text for item in line.wanted]
+    assert set(file.find_links) == {f"{MIRROR}/torch/", *line.find_links}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["--python-version", "three"], "--python-version takes a version such as 3.12"),
+        (["--glibc", "new"], "--glibc takes"),
+        (["--tpu", "v99"], "not known to the index"),
+        (["--torch-index", "ftp://me:hunter22@x"], "--torch-index takes"),
+        (["torch=2.9"], "torch=2.9"),
+        (["-r", "nowhere.txt"], "nowhere.txt"),
+    ],
+)
+def test_bad_input_is_one_line(cli, arguments, complaint):
+    done = cli("resolve", *arguments)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert complaint in done.stderr
+    assert "hunter22" not in done.stderr
