@@ -1,0 +1,51 @@
+"""`check`, for a doctor that runs inside a notebook's kernel."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Sequence
+
+from doctor.commands.diagnose import diagnose
+from doctor.current_index import current_index
+from doctor.model.case import Case
+from doctor.model.finding import Skipped
+from doctor.model.report import Report
+from doctor.model.snapshot import Snapshot
+from doctor.probe.launch import TIME_LIMIT, probe
+from doctor.probe.this_kernel import is_this_environment, seen_from_inside
+from doctor.rules.environment.processes import kernel_runtime_started
+from wheel_index.index import Index
+
+if TYPE_CHECKING:
+    from doctor.model.code import Program
+
+
+def examine_kernel(python: str | None, index: Index, timeout: float = TIME_LIMIT) -> Snapshot:
+    return seen_from_inside(probe(python, index, kernel_pid=os.getpid(), timeout=timeout))
+
+
+def check_kernel(
+    paths: Sequence[str] = (),
+    *,
+    python: str | None = None,
+    ignore: Sequence[str] = (),
+    cells: Program | None = None,
+) -> Report:
+    """`cells` are those run so far. Their installs have happened, so they are not played again."""
+    index = current_index()
+    env = examine_kernel(python, index)
+    case, skipped = Case((env,)), []
+    if paths:
+        from doctor.source.read import read_files
+
+        reading = read_files(paths, env, index)
+        case, skipped = Case((env, *reading.snapshots), programs=reading.programs), list(reading.skipped)
+    if is_this_environment(env):
+        if env.kernel and env.kernel.runtime_started is None:
+            skipped.append(Skipped(kernel_runtime_started.info.id, "this torch_xla has no way to tell"))
+        if cells:
+            from doctor.source.read import CODE
+
+            case = case._replace(programs=(*case.programs, cells._replace(snapshot=env)))
+            skipped += [Skipped(CODE, reason) for reason in cells.unread]
+    return diagnose("check", case, index, ignore, skipped=skipped)

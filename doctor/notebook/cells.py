@@ -1,0 +1,72 @@
+"""The cells run so far, as a program for the code rules."""
+
+from __future__ import annotations
+
+import re
+from typing import Mapping, Sequence
+
+from doctor.model.code import Event, Program
+from doctor.model.report import Report
+from doctor.source.read import read_cells
+
+_NAME = "this kernel"
+_MOST_CELLS = 500
+_MOST_COMPARED = 4000  # characters of a cell
+# How alike two cells must be, for the later one to count as a correction of the earlier.
+_ALIKE = 0.5
+_ALIKE_THOUGH_ANOTHER_CELL = 0.8
+
+
+def cells_run(history: Sequence[str], ids: Mapping[str, str]) -> Program:
+    """`history[n]` is `In [n]`. A cell that was run again still defines names, but is not blamed."""
+    left_out = max(0, len(history) - 1 - _MOST_CELLS)
+    cells = [""] * left_out + list(history[1 + left_out :])
+    program = read_cells(_NAME, cells)
+    old = _run_again(cells, ids)
+
+    def stands(event: Event) -> bool:
+        return not any(place and place.cell in old for place in (event.at.place, event.at.called_from))
+
+    # The doctor runs on the kernel's own Python, so a cell that it cannot parse did not run either.
+    unread = [reason for reason in program.unread if "cannot parse" not in reason]
+    unread += [f"only the last {_MOST_CELLS} cells were read"] if left_out else []
+    return program._replace(
+        events=tuple(filter(stands, program.events)),
+        scripts=tuple(script for script in program.scripts if all(map(stands, script.events))),
+        unread=tuple(unread),
+    )
+
+
+def with_prompt_numbers(report: Report) -> Report:
+    """Name each cell as the notebook's margin does."""
+
+    def renamed(text: str) -> str:
+        return re.sub(rf"{_NAME}, cell (\d+)", r"In [\1]", text)
+
+    return report._replace(
+        findings=tuple(
+            found._replace(where=renamed(found.where), evidence=tuple(map(renamed, found.evidence)))
+            for found in report.findings
+        ),
+        skipped=tuple(skip._replace(reason=renamed(skip.reason)) for skip in report.skipped),
+    )
+
+
+def _run_again(cells: Sequence[str], ids: Mapping[str, str]) -> set[int]:
+    """Where cells have no ids, as before the extension was loaded, their text must tell."""
+    seen = [(n, ids.get(text.strip()), _fragments(text)) for n, text in enumerate(cells, 1) if text.strip()]
+    old = set()
+    for place, (number, own_id, own) in enumerate(seen):
+        for _, other_id, other in seen[place + 1 :]:
+            needed = _ALIKE_THOUGH_ANOTHER_CELL if own_id and other_id else _ALIKE
+            if (own_id and own_id == other_id) or 2 * len(own & other) > needed * (len(own) + len(other)):
+                old.add(number)
+                break
+    return old
+
+
+def _fragments(text: str) -> set[int]:
+    # Cells that have little else in common share their imports.
+    code = re.sub(r"(?m)^(?:import|from) .*", "", text[:_MOST_COMPARED]).strip() or text[:_MOST_COMPARED]
+    code = " ".join(code.split())
+    return {hash(code[start : start + 3]) for start in range(len(code) - 2)}

@@ -1,0 +1,34 @@
+"""Showing things under a cell, and asking there."""
+
+from __future__ import annotations
+
+from typing import Iterable
+
+from doctor.model.report import Report
+from doctor.privacy import scrub
+from doctor.render import terminal
+from doctor.render.blocks import Block
+from doctor.render.document import document
+from doctor.render.for_cell import MAGIC, for_cell
+from doctor.render.html import html
+
+
+def show_report(report: Report) -> None:
+    show_blocks(document(scrub(report, local=report.local)))
+
+
+def show_blocks(blocks: Iterable[Block]) -> None:
+    """They must be scrubbed already. The front end takes the form that it can show."""
+    from IPython.display import display
+
+    blocks = for_cell(blocks, MAGIC)
+    text = terminal.plain(terminal.lines(blocks)).rstrip("\n")
+    display({"text/html": html(blocks), "text/plain": text}, raw=True)
+
+
+def ask(question: str) -> bool | None:
+    """None: nobody can answer, as when the notebook runs as a batch."""
+    try:
+        return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+    except (NotImplementedError, EOFError):
+        return None

@@ -1,0 +1,101 @@
+"""The cause of an exception, from its traceback and from the kernel that raised it."""
+
+from __future__ import annotations
+
+import re
+import traceback
+from typing import Sequence
+
+from doctor.commands.ignore import without_ignored
+from doctor.commands.kernel import examine_kernel
+from doctor.current_index import current_index
+from doctor.errors import DoctorError
+from doctor.model.case import Case
+from doctor.model.finding import CAUSES, ERROR, NOTE, Finding, Remedy
+from doctor.model.log import Log
+from doctor.model.report import Report
+from doctor.model.snapshot import Snapshot
+from doctor.notebook.display import show_blocks
+from doctor.paste.read import read_paste
+from doctor.privacy import scrub
+from doctor.rank import rank
+from doctor.remedy import with_commands
+from doctor.render.blocks import Paragraph
+from doctor.render.views import findings as findings_view
+from doctor.rules.log._weigh import weigh
+from doctor.rules.outcomes.explain import UNKNOWN_FAILURE
+from doctor.rules.run import run_rules
+from wheel_index.index import Index
+
+_KEPT = 20_000  # characters at each end of a long part of a traceback
+_PROBE_SECONDS = 5.0
+# A fault of one of these kinds often shows as an error of another.
+_OF_THE_PACKAGES = CAUSES[: CAUSES.index("runtime-not-configured")]
+
+
+def show_brief(error: BaseException) -> None:
+    """The likeliest cause, where the traceback shows a known one. Otherwise nothing is even probed."""
+    index = current_index()
+    log = _log_of(error, index)
+    if not log.matches:
+        return
+    report = _diagnosis(log, index, ())
+    if report.findings and report.findings[0].severity == ERROR:
+        first = report.findings[0]
+        brief = report._replace(findings=(first._replace(evidence=first.evidence[:1]),))
+        more = Paragraph("From xla-doctor. 'xla-doctor explain' has the evidence.", "quiet")
+        show_blocks([*findings_view.blocks(scrub(brief)), more])
+
+
+def explain_failure(error: BaseException, ignore: Sequence[str]) -> Report:
+    index = current_index()
+    report = _diagnosis(_log_of(error, index), index, ignore)
+    name = type(error).__name__
+    if report.findings:
+        first = report.findings[0]
+        sure = first.severity == ERROR and not first.likely
+        said = f"the {'' if sure else 'likely '}cause of the {name} is {first.cause or first.rule}"
+        return report._replace(verdict=f"xla-doctor explain: {said}")
+    message = f"The last {name} matches no known fault of the environment, so look in the code or a library"
+    remedy = Remedy("'xla-doctor check' judges the environment and the cells run so far.")
+    unknown = Finding(NOTE, message, (), remedy, UNKNOWN_FAILURE.id)
+    return report._replace(findings=(unknown,), verdict="xla-doctor explain: no known cause")
+
+
+def _log_of(error: BaseException, index: Index) -> Log:
+    parts = traceback.format_exception(type(error), error, error.__traceback__)
+    # A comment in a frame's line may quote the very error that the line was written to avoid.
+    parts = [re.sub(r"\s#.*", "", part) if part.startswith("  File ") else part for part in parts]
+    text = _ends("".join(map(_ends, parts)), 3 * _KEPT)
+    log = read_paste(text, index).case.log or Log()
+    # It all happened in one environment, and the text's line numbers are not those on the screen.
+    return log._replace(
+        matches=tuple(
+            match._replace(snapshot=0, evidence=tuple(re.sub(r"^line \d+: ", "", t) for t in match.evidence))
+            for match in log.matches
+        ),
+        failures=tuple(failure._replace(snapshot=0) for failure in log.failures),
+    )
+
+
+def _ends(text: str, kept: int = _KEPT) -> str:
+    return text if len(text) <= 2 * kept else f"{text[:kept]}\n{text[-kept:]}"
+
+
+def _diagnosis(log: Log, index: Index, ignore: Sequence[str]) -> Report:
+    try:
+        env = examine_kernel(None, index, _PROBE_SECONDS)
+    except DoctorError:
+        env = Snapshot(origin="paste")  # the traceback alone still tells
+    case = Case((env,), log)
+    findings = run_rules(case, index)[0]
+    signatures = {match.signature for match in log.matches}
+    causes = {found.cause for found in findings if found.rule in signatures}
+    if not causes.isdisjoint(_OF_THE_PACKAGES):
+        causes.update(_OF_THE_PACKAGES)
+    if any(failure.kind in ("ImportError", "AttributeError") for failure in log.failures):
+        causes.add("restart-needed")
+    related = [found for found in findings if found.cause in causes and found.severity != NOTE]
+    ranked = rank(weigh(related, log, attempts=0))
+    report = without_ignored(Report("explain", tuple(ranked), snapshot=env, index_date=index.date), ignore)
+    return report._replace(findings=with_commands(report.findings, case, index))
