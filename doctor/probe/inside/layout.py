@@ -19,17 +19,19 @@ _ASSIGNMENT = re.compile(r"^(\w+)(?: *:[^=\n]+)? *= *(?:['\"]([^'\"\n]{1,100})['
 
 
 def extension_at(stem: str) -> "str | None":
-    """The extension module with this path and any suffix: the one that Python would import, if any."""
-    for suffix in EXTENSION_SUFFIXES:
-        if os.path.isfile(stem + suffix):
-            return stem + suffix
+    """The extension module that Python would import from this path, which lacks its suffix."""
+    return next(filter(os.path.isfile, (stem + suffix for suffix in EXTENSION_SUFFIXES)), None)
+
+
+def _extension_for_any_python(stem: str) -> "str | None":
     folder, start = os.path.split(stem + ".")
     others = (name for name in names_in(folder) if name.startswith(start) and name.endswith((".so", ".pyd")))
     return next(filter(os.path.isfile, (os.path.join(folder, name) for name in others)), None)
 
 
 def main_extension(package: str, home: str) -> "str | None":
-    paths = (extension_at(os.path.normpath(os.path.join(home, stem))) for stem in EXTENSIONS.get(package, ()))
+    stems = [os.path.normpath(os.path.join(home, stem)) for stem in EXTENSIONS.get(package, ())]
+    paths = (find(stem) for find in (extension_at, _extension_for_any_python) for stem in stems)
     return next(filter(None, paths), None)
 
 
