@@ -125,7 +125,7 @@ def main():
                 error = estimate / real - 1
                 worst = max(worst, abs(error))
                 cells = (name.rpartition("/")[2], start_method, how_loaded, real // MIB, estimate // MIB)
-                print("|", " | ".join(map(str, cells)), f"| {error:+.0%} |", flush=True)
+                print("|", " | ".join(map(str, cells)), f"| {round(100 * error):+}% |", flush=True)
     print(f"\nLargest error: {worst:.0%}")
     return int(worst > TOLERANCE and not args.mapped)
 

@@ -102,7 +102,9 @@ def _listed_shards(store: Store, index: str) -> tuple[str, ...]:
     weight_map = _json(store, index).get("weight_map")
     shards = list(weight_map.values()) if isinstance(weight_map, dict) else []
     if not shards or not all(isinstance(shard, str) and shard for shard in shards):
-        raise DoctorError(f"{store.path(index)} is not an index of shards: it has no valid 'weight_map'")
+        raise DoctorError(
+            f"{store.path(index)} is unreadable, not valid JSON, or lacks a 'weight_map' of shards"
+        )
     return tuple(posixpath.join(posixpath.dirname(index), shard) for shard in sorted(set(shards)))
 
 

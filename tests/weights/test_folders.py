@@ -80,7 +80,7 @@ BAD_FOLDERS = {
         sharded(3), "model-00003-of-00003.safetensors", "model.safetensors.index.json"
     ),
     "lacks its shard '../other": {"model.safetensors.index.json": b'{"weight_map": {"w": "../other.bin"}}'},
-    "no valid 'weight_map'": {**sharded(3), "model.safetensors.index.json": b'{"weight_map": {"w": ['},
+    "not valid JSON": {**sharded(3), "model.safetensors.index.json": b'{"weight_map": {"w": ['},
     "several checkpoints": {"epoch1.pt": SMALL, "epoch2.pt": SMALL},
     "no safetensors or torch checkpoint": {"config.json": b"{}"},
     "its folder checkpoint-500 does": {"checkpoint-500/model.safetensors": SMALL},
