@@ -42,6 +42,18 @@ class Staged(NamedTuple):
         return sorted(set(map(os.path.dirname, self.infos)))
 
 
+def meets(version: str | None, wanted: Wanted) -> bool:
+    parsed = parse_version(version)
+    return parsed is not None and SpecifierSet(wanted.specifier).contains(parsed, prereleases=True)
+
+
+def marker_holds(wanted: Wanted, layout: Layout, extra: str = "") -> bool:
+    try:
+        return not wanted.marker or Marker(wanted.marker).evaluate({**layout.markers, "extra": extra})
+    except (ValueError, KeyError):  # it compares what is no version, such as a kernel's release
+        return False
+
+
 class Installer(ABC):
     """Gathers packages in the job's folder. Every method may raise `StagingError`."""
 
@@ -70,13 +82,7 @@ class Installer(ABC):
 
     def has(self, wanted: Wanted) -> bool:
         installed = self.job.installed.get(wanted.name or "")
-        version = parse_version(self.fetched().get(wanted.name or "", installed and installed.version))
-        return version is not None and SpecifierSet(wanted.specifier).contains(version, prereleases=True)
-
-    def applies(self, wanted: Wanted, extra: str = "") -> bool:
-        return not wanted.marker or Marker(wanted.marker).evaluate(
-            {**self.job.layout.markers, "extra": extra}
-        )
+        return meets(self.fetched().get(wanted.name or "", installed.version if installed else None), wanted)
 
     def new_folder(self, name: str) -> str:
         os.makedirs(os.path.join(self.job.folder, name), exist_ok=True)
@@ -86,7 +92,7 @@ class Installer(ABC):
         lines = [
             f"{wanted.name} @ {wanted.url}" if wanted.url else f"{wanted.name}{wanted.specifier}"
             for wanted in self.job.constraints
-            if self.applies(wanted)
+            if marker_holds(wanted, self.job.layout)
         ]
         path = os.path.join(self.job.folder, "constraints.txt")
         with open(path, "w", encoding="utf-8") as file:

@@ -54,7 +54,8 @@ def read_journal(folder: str) -> Journal:
             return _checked(json.loads(file.read(_LIMIT)))
     except (OSError, ValueError, RecursionError) as error:
         reason = getattr(error, "strerror", None) or error
-        raise DoctorError(f"cannot read the journal {path}: {reason}. Nothing was changed") from error
+        advice = "Nothing was changed. To give up the undo, run 'xla-doctor fix --free --force'"
+        raise DoctorError(f"cannot read the journal {path}: {reason}. {advice}") from error
 
 
 def _checked(data: object) -> Journal:

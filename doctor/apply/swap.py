@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import errno
 import os
 from typing import TYPE_CHECKING, Mapping
 
@@ -51,8 +51,18 @@ def swap(touched: Footprint, new_files: Mapping[str, str]) -> None:
 def commit(folders: Folders, journal: Journal) -> None:
     entries = tuple(entry._replace(after=fingerprint(entry.path)) for entry in journal.entries)
     write_journal(folders.open, journal._replace(entries=entries))
-    discard(folders, folders.done)
+    _to_trash(folders, folders.done)
     os.rename(folders.open, folders.done)
+    remove(folders.trash)
+
+
+def reopen(folders: Folders) -> None:
+    """Mark the last fix as being undone."""
+    if not _renamed(folders.done, folders.open):
+        remove(folders.trash)
+        clone(folders.done, folders.trash)
+        os.rename(folders.trash, folders.open)
+        discard(folders, folders.done)
 
 
 def check_restorable(folder: str, journal: Journal) -> None:
@@ -83,12 +93,27 @@ def restore(folders: Folders, journal: Journal) -> None:
 
 
 def discard(folders: Folders, folder: str) -> None:
-    """Renamed first, so that half a copy is never taken for a whole one."""
-    remove(folders.trash)
-    with contextlib.suppress(FileNotFoundError):
-        os.rename(folder, folders.trash)
+    _to_trash(folders, folder)
     remove(folders.trash)
     remove_if_empty(folders.home)
+
+
+def _to_trash(folders: Folders, folder: str) -> None:
+    """By renaming, so that half a copy is never taken for a whole one."""
+    remove(folders.trash)
+    if os.path.lexists(folder) and not _renamed(folder, folders.trash):
+        remove(folder)
+
+
+def _renamed(folder: str, target: str) -> bool:
+    """False for a folder that is part of a container's image: overlayfs cannot rename it."""
+    try:
+        os.rename(folder, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        return False
+    return True
 
 
 def _count(path: str) -> int:

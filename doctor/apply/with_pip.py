@@ -8,7 +8,7 @@ import re
 import zipfile
 import zlib
 from pathlib import Path
-from typing import NamedTuple, Sequence
+from typing import Any, NamedTuple, Sequence
 
 from packaging.version import Version
 
@@ -16,7 +16,7 @@ from doctor.apply.child import StagingError
 from doctor.apply.disk import need_room
 from doctor.apply.distributions import distributions_in, metadata_fields, normalise
 from doctor.apply.files import files_under, is_within
-from doctor.apply.installer import Installer, Job, Staged
+from doctor.apply.installer import Installer, Job, Staged, marker_holds
 from doctor.apply.settings import pip_command, variable_name
 from doctor.installs.wanted import read_wanted
 from doctor.model.install import Wanted
@@ -158,7 +158,9 @@ class Pip(Installer):
         if wanted.url:
             return wanted.text
         limits = [
-            limit for limit in self.job.constraints if limit.name == wanted.name and self.applies(limit)
+            limit
+            for limit in self.job.constraints
+            if limit.name == wanted.name and marker_holds(limit, self.job.layout)
         ]
         return f"{wanted.name}{_joined(wanted, *limits)}"
 
@@ -185,7 +187,9 @@ class Pip(Installer):
                     if (name, source.version, extra) not in followed:
                         followed.add((name, source.version, extra))
                         needs = map(read_wanted, requires)
-                        level += [need for need in needs if need.name and self.applies(need, extra)]
+                        level += [
+                            need for need in needs if need.name and marker_holds(need, self.job.layout, extra)
+                        ]
 
 
 def _links(find_links: Sequence[str]) -> list[str]:
@@ -196,7 +200,7 @@ def _joined(*wanted: Wanted) -> str:
     return ",".join(dict.fromkeys(part for item in wanted for part in item.specifier.split(",") if part))
 
 
-def _pin(item: dict) -> str:  # type: ignore[type-arg]
+def _pin(item: dict[str, Any]) -> str:
     name, version = item["metadata"]["name"], item["metadata"]["version"]
     return f"{name} @ {item['download_info']['url']}" if item.get("is_direct") else f"{name}=={version}"
 

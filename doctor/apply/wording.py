@@ -8,23 +8,22 @@ from doctor.apply.transaction import RolledBack
 from doctor.model.applied import ROLLED_BACK, UNCHANGED, UNFINISHED, Applied
 from doctor.model.finding import ERROR, WARNING, Finding, Remedy
 from doctor.model.report import Report
-from doctor.model.rule import RuleInfo
 from doctor.rules.outcomes import fix as outcomes
 
 
 def with_failure(before: Report, error: Exception) -> Report:
     outcome, verdict = UNCHANGED, "The fix cannot be applied. Nothing was changed"
     if isinstance(error, Refusal):
-        finding = _finding(outcomes.REFUSED, ERROR, str(error), (), error.advice)
+        finding = outcomes.REFUSED.finding(ERROR, str(error), (), Remedy(error.advice))
     elif isinstance(error, StagingError):
-        finding = _finding(outcomes.NOT_DOWNLOADED, ERROR, str(error), error.lines)
+        finding = outcomes.NOT_DOWNLOADED.finding(ERROR, str(error), error.lines)
     elif isinstance(error, RolledBack):
-        finding = _finding(outcomes.ROLLED_BACK, ERROR, str(error), (error.detail,))
+        finding = outcomes.ROLLED_BACK.finding(ERROR, str(error), (error.detail,))
         outcome, verdict = ROLLED_BACK, "The fix failed and was rolled back. The environment is as it was"
     else:
         advice = "Make room on the disk if it is full, then run 'xla-doctor fix --undo'."
-        finding = _finding(
-            outcomes.ROLLED_BACK, ERROR, "The old packages are not all back", (str(error),), advice
+        finding = outcomes.ROLLED_BACK.finding(
+            ERROR, "The old packages are not all back", (str(error),), Remedy(advice)
         )
         outcome, verdict = UNFINISHED, "The fix failed half-way: run 'xla-doctor fix --undo'"
     return before._replace(findings=(finding, *before.findings), verdict=verdict, applied=Applied(outcome))
@@ -32,7 +31,7 @@ def with_failure(before: Report, error: Exception) -> Report:
 
 def fell_back(error: StagingError) -> Finding:
     info = outcomes.TORCH_INDEX_UNUSED
-    return _finding(info, WARNING, info.summary.rstrip("."), error.lines[-1:] or (str(error),))
+    return info.finding(WARNING, info.summary.rstrip("."), error.lines[-1:] or (str(error),))
 
 
 def verdict_after(report: Report, applied: Applied) -> str:
@@ -46,9 +45,3 @@ def verdict_after(report: Report, applied: Applied) -> str:
     else:
         verdict = "Fixed, and the selftest passes" if report.selftest else "Fixed"
     return f"{verdict}. Restart the kernel now" if applied.restart else verdict
-
-
-def _finding(
-    info: RuleInfo, severity: str, message: str, evidence: tuple[str, ...], advice: str = ""
-) -> Finding:
-    return Finding(severity, message, evidence, Remedy(advice), info.id, info.cause)

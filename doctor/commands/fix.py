@@ -8,9 +8,11 @@ from typing import Callable, Iterator, NamedTuple, Sequence
 
 from doctor.apply import transaction
 from doctor.apply.child import Say, StagingError
+from doctor.apply.dependents import broken_dependents
+from doctor.apply.distributions import distributions_in, normalise
 from doctor.apply.files import size_of
 from doctor.apply.journal import Journal
-from doctor.apply.layout import read_layout
+from doctor.apply.layout import Layout, read_layout
 from doctor.apply.lock import locked
 from doctor.apply.ownership import Refusal
 from doctor.apply.settings import read_constraints, read_settings
@@ -33,6 +35,7 @@ from doctor.resolver.request import Request
 from doctor.resolver.resolver import resolve
 from doctor.rules.run import run_rules
 from doctor.selftest.run import import_error, run_selftest
+from doctor.stack import PACKAGES
 from wheel_index.index import Index
 
 # Shown the plan and the environment, it says whether to go ahead. None: nobody can be asked.
@@ -77,9 +80,13 @@ def fix(
         limits = read_constraints(constraints, layout, settings)
         unusable = sorted({name for finding in visit.faults(env) for name in finding.unusable})
         request = Request(
-            env, constraints=limits, keep=tuple(keep), unusable=tuple(unusable), torch_index=torch_index
+            env,
+            constraints=limits,
+            keep=_for_the_resolver(keep, layout),
+            unusable=tuple(unusable),
+            torch_index=torch_index,
         )
-        plan, remarks = resolve(request, visit.index)
+        plan, remarks = resolve(request, visit.wheels)
         before = _with_plan(visit.report(env, remarks), plan)
         if plan is None:
             return before._replace(verdict="No working set of packages was found. Nothing was changed")
@@ -106,20 +113,20 @@ def fix(
 class _Visit(NamedTuple):
     python: str | None
     kernel_pid: int | None
-    index: Index  # type: ignore[assignment]
+    wheels: Index
     ignore: Sequence[str]
     say: Say
 
     def examine(self) -> Snapshot:
-        return probe(self.python, self.index, dependents=True, kernel_pid=self.kernel_pid)
+        return probe(self.python, self.wheels, dependents=True, kernel_pid=self.kernel_pid)
 
     def faults(self, env: Snapshot) -> list[Finding]:
         """Those that the user ignores too: they still decide what is safe."""
-        return run_rules(Case((env,)), self.index)[0]
+        return run_rules(Case((env,)), self.wheels)[0]
 
     def report(self, env: Snapshot, findings: Sequence[Finding], *, test: bool = False) -> Report:
-        result, failures = run_selftest(env, self.index, say=self.say) if test else (None, [])
-        report = diagnose("fix", Case((env,)), self.index, self.ignore, findings=[*findings, *failures])
+        result, failures = run_selftest(env, self.wheels, say=self.say) if test else (None, [])
+        report = diagnose("fix", Case((env,)), self.wheels, self.ignore, findings=[*findings, *failures])
         return report._replace(selftest=result)
 
 
@@ -157,9 +164,8 @@ def _carry_out(
             before._replace(findings=(*before.findings, *map(fell_back, fallbacks[:1]))), error
         )
     env = trial.env or visit.examine()
-    report = visit.report(
-        env, [*remarks, *map(fell_back, fallbacks[:1])], test=test and not trial.import_error
-    )
+    remarks = [*remarks, *map(fell_back, fallbacks[:1]), *broken_dependents(journal.packages, order.layout)]
+    report = visit.report(env, remarks, test=test and not trial.import_error)
     if test and trial.import_error:
         report = report._replace(
             skipped=(*report.skipped, Skipped("selftest", "the packages cannot load yet"))
@@ -180,6 +186,12 @@ def _no_bytecode() -> Iterator[None]:
     finally:
         if not was_set:
             del os.environ["PYTHONDONTWRITEBYTECODE"]
+
+
+def _for_the_resolver(keep: Sequence[str], layout: Layout) -> tuple[str, ...]:
+    """Any other installed package could only move as a dependency, and the transaction holds it."""
+    others = {found.name for found in distributions_in(layout.path)} - set(PACKAGES) if keep else set()
+    return tuple(name for name in keep if normalise(name) not in others)
 
 
 def _with_plan(report: Report, plan: Plan | None) -> Report:

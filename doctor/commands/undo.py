@@ -23,6 +23,7 @@ from doctor.model.plan import Change
 from doctor.probe import notebook
 from doctor.probe.choose import choose
 from doctor.rules.outcomes.fix import UNDO_REFUSED
+from doctor.stack import spelt
 from doctor.units import listed, size_text
 
 if TYPE_CHECKING:
@@ -64,12 +65,14 @@ def undo(
             return _report("The fix was not undone. Nothing was changed", _refusal(later))
 
         changes = tuple(Change(moved.name, moved.new, moved.old) for moved in journal.packages)
-        what = listed(f"put {name} {old} back" if old else f"remove {name}" for name, _, old in changes)
+        what = listed(
+            f"put {spelt(name)} {old} back" if old else f"remove {spelt(name)}" for name, _, old in changes
+        )
         if not yes and not _agreed(confirm, f"undoing the fix of {journal.begun} would {what}"):
             return _report("Nothing was changed")
-        if finished:
-            os.rename(folders.done, folders.open)
         try:
+            if finished:
+                swap.reopen(folders)
             remove_rivals(journal)
             swap.restore(folders, journal)
         except OSError as error:
@@ -122,7 +125,7 @@ def _refusal(later: list[str]) -> Finding:
         "Add --force to undo all the same, and lose those changes. Or keep them: 'xla-doctor fix --free'."
     )
     message = UNDO_REFUSED.summary.rstrip(".")
-    return Finding(ERROR, message, (*later[:_MOST_LINES], *more), Remedy(advice), UNDO_REFUSED.id)
+    return UNDO_REFUSED.finding(ERROR, message, (*later[:_MOST_LINES], *more), Remedy(advice))
 
 
 def _report(verdict: str, *findings: Finding) -> Report:

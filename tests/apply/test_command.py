@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from tests.apply.patient import Patient, tree
+from tests.elf_files import library
 from tests.wheels import wheel
 
 SCRIPT = os.path.join(os.path.dirname(sys.executable), "xla-doctor")
@@ -24,12 +25,13 @@ pytestmark = pytest.mark.skipif(
 )
 
 
+XLA_FILES = dict.fromkeys(
+    (f"torch_xla/{name}.py" for name in ("__init__", "core/__init__", "core/xla_model")), ""
+)
+
+
 def xla(version, code=""):
-    files = {
-        "torch_xla/__init__.py": code,
-        "torch_xla/core/__init__.py": "",
-        "torch_xla/core/xla_model.py": "",
-    }
+    files = {**XLA_FILES, "torch_xla/__init__.py": code}
     return wheel("torch-xla", version, files, requires=["wax"] if version == "2.9.0" else [])
 
 
@@ -146,6 +148,27 @@ def test_a_stack_that_does_not_load_is_rolled_back(fix, sick, server):
     )
     assert "undefined symbol" in done.json["findings"][0]["evidence"][0]
     assert sick.tree() == before
+
+
+def test_the_right_packages_stay_though_a_system_library_keeps_them_from_loading(cli, sick, server):
+    files = {
+        "torch_xla/__init__.py": "raise ImportError('libnuma.so.99: cannot open shared object file')",
+        f"_XLAC{sysconfig.get_config_var('EXT_SUFFIX')}": library(needs=["libnuma.so.99"]),
+    }
+    server.add(wheel("torch-xla", "2.9.0", files))
+    done = cli("fix", "--yes", "--json", "--python", sick.python)
+    assert (done.returncode, done.rules[0], sick.versions()["torch-xla"]) == (1, "library-not-found", "2.9.0")
+    assert done.json["findings"][0]["remedy"]["commands"] == [["apt-get", "install", "libnuma1"]]
+    assert "selftest" in [skip["rule"] for skip in done.json["skipped"]]
+
+
+def test_a_dependency_can_be_kept_and_otherwise_says_what_it_breaks(fix, sick, server):
+    sick.put(wheel("wax", "0.5"), wheel("candle", "1.0", requires=["wax<1"]))
+    server.add(wheel("torch-xla", "2.9.0", XLA_FILES, requires=["wax>=1"]))
+    assert fix("--yes", "--json", "--keep", "Wax").rules[0] == "fix-not-downloaded"
+    done = fix("--yes", "--json")
+    [finding] = [finding for finding in done.json["findings"] if finding["rule"] == "plan-breaks-package"]
+    assert (done.returncode, finding["evidence"]) == (0, ["candle 1.0 requires wax<1"])
 
 
 def test_a_dead_link_is_reported(fix, server):

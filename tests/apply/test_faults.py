@@ -252,3 +252,22 @@ def test_a_limit_on_file_size_changes_nothing(with_pip, heavy_wax):
 def test_a_read_only_environment_is_explained(with_uv, own_mounts):
     code = 'subprocess.run(["mount", "-o", "bind,ro", patient.prefix, patient.prefix], check=True)\nattempt()'
     assert "site-packages is read-only for you" in in_a_child(with_uv, SMALL_DISK + code, launcher=own_mounts)
+
+
+@pytest.mark.parametrize("then", ["undo", "fix again"])
+def test_a_fix_that_is_part_of_a_containers_image(with_uv, own_mounts, tmp_path, then):
+    """overlayfs does not rename a folder of a lower layer."""
+    first = with_uv.tree()
+    with_uv.apply(plan_of(install("frame==2.0")))
+    expected = first if then == "undo" else with_uv.tree()
+    home, layers = os.environ["XLA_DOCTOR_HOME"], [tmp_path / "upper", tmp_path / "work"]
+    for layer in layers:
+        layer.mkdir()
+    options = f"lowerdir={home},upperdir={layers[0]},workdir={layers[1]}"
+    mount = ["mount", "-t", "overlay", "-o", options, "none", home]
+    if subprocess.run([*own_mounts, *mount], capture_output=True).returncode:
+        pytest.skip("overlayfs cannot be mounted here")
+    code = f"subprocess.run({mount!r}, check=True)\n{'' if then == 'undo' else 'patient.apply(UPGRADE)'}\n"
+    code += "undo(patient.python, yes=True)\nprint(os.path.exists(patient.folders.home))"
+    assert in_a_child(with_uv, code, launcher=own_mounts) == "False\n"
+    assert with_uv.tree() == expected

@@ -74,9 +74,3 @@ def test_fix_moves_torch_xla_alone_and_eight_replicas_prove_it(cli, tmp_path):
     assert fix("--no-test").json["applied"]["outcome"] == "unchanged"
     assert fix("--undo").returncode == 0
     assert (state(), tree(site / "torch_xla")) == (before, xla_before)
-
-    # Without this variable the loader finds no libpython, which no package would cure.
-    bare = {**env.variables, "LD_LIBRARY_PATH": ""}
-    done = cli("fix", "--yes", "--json", "--python", env.python, env=bare)
-    assert (done.returncode, done.json["applied"]["outcome"]) == (1, "changed")
-    assert "LD_LIBRARY_PATH" in done.json["findings"][0]["remedy"]["variables"]
