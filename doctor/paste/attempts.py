@@ -97,8 +97,10 @@ def _groups(text: Text, sightings: list[Sighting]) -> Iterator[list[Sighting]]:
 
 
 def _differ(one: Sighting, other: Sighting) -> bool:
+    if one.package.name != other.package.name or one.package.version == other.package.version:
+        return False
     first, second = one.package.parsed, other.package.parsed
-    if one.package.name != other.package.name or first is None or second is None:
+    if first is None or second is None:
         return False
     if min(len(first.release), len(second.release)) < 3:
         return series(first) != series(second)

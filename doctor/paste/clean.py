@@ -29,6 +29,7 @@ _TAG = re.compile(
 )
 # Colab and VS Code turn a traceback's paths into links.
 _FRAME_LINK = re.compile(r"\[([^][\n]{1,400})\]\((?:https?://localhost|vscode-|file:)[^()\s]{0,600}\)")
+_NOTEBOOK_LINE = re.compile(r'\n +"(.*\\n)",?(?=\n)')
 _ENTITY = re.compile(r"&(?:amp;)?#?\w{2,8};")
 _DATE = r"(?:\d{4}[-/]\d\d[-/]\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d|[ ]UTC)?"
 _PREFIX = re.compile(
@@ -70,6 +71,8 @@ def _clean_piece(text: str) -> str:
     if "\\n  File " in text:  # a traceback inside a JSON string
         lines = text.split("\n")
         text = "\n".join(_unescaped(line) if "\\n  File " in line else line for line in lines)
+    if '"cell_type"' in text:  # a notebook that is no longer valid JSON
+        text = _NOTEBOOK_LINE.sub(lambda line: "\n" + _unescaped(line[1]).rstrip("\n"), text)
     if "</" in text or "<br" in text:
         text = _TAG.sub(_without_tag, text)
     if "&" in text:

@@ -35,7 +35,8 @@ _CLUES = {
     "python in a path": [("python", r"python(3\.\d{1,2})/", "")],
     "python of a file": [
         ("cpython", r"cpython-(3\d{1,2})m?-", ""),
-        ("cp", r"(?:downloading|cached) \S{1,200}-cp(3\d{1,2})-cp", ""),
+        ("downloading", r"downloading \S{1,200}-cp(3\d{1,2})-cp", ""),
+        ("cached", r"cached \S{1,200}-cp(3\d{1,2})-cp", ""),
     ],
     "python mentioned": [("python", rf"python(?: version)?(?: is| ?==?| v?| ?\()? ?{_PYTHON}(?![\d/+])", "")],
     "glibc": [
@@ -76,11 +77,8 @@ def _clues(text: Text) -> Iterator[Clue]:
         for word, pattern, value in patterns:
             for hit in text.find(word, pattern):
                 yield Clue(hit.start(), fact, value or hit[1].decode())
-    for word in ("pjrt", "tpu", "xla", "xrt"):
-        if any(word.encode() in block.vocabulary for block in text.blocks):
-            for hit in text.find("", _VARIABLE):
-                yield Clue(hit.start(1), hit[1].decode().upper(), text.plain[hit.start(2) : hit.end(2)])
-            return
+    for hit in text.find("", _VARIABLE):
+        yield Clue(hit.start(1), hit[1].decode().upper(), text.plain[hit.start(2) : hit.end(2)])
 
 
 def with_machine(env: Snapshot, clues: list[Clue], thread: list[Clue], index: Index) -> Snapshot:

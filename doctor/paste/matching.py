@@ -10,7 +10,7 @@ from typing import Iterator
 
 from doctor.model.log import Match
 from doctor.paste.text import Text
-from doctor.paste.tracebacks import caller_at
+from doctor.paste.tracebacks import caller_at, is_source_around_a_frame
 from doctor.signatures.load import Context, Signature, signatures
 from doctor.signatures.wording import Wording, wordings
 
@@ -44,9 +44,11 @@ class _Search:
         self.anywhere: dict[tuple[str, ...], bool] = {}
 
     def first(self, signature: Signature) -> tuple[int, Match] | None:
-        if not all(self._wordings(part.says) for part in (signature, *signature.when)):
+        if not all(map(self._wordings, (signature.says, *(context.says for context in signature.when)))):
             return None
         for match in self._matches(signature.says):
+            if is_source_around_a_frame(self.text, match.start()):
+                continue
             spans = {name: match.span(name) for name in match.groupdict()}
             values = {name: self.text.plain[start:end] for name, (start, end) in spans.items()}
             if not all(self._holds(context, match) for context in signature.when):

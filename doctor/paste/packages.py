@@ -15,6 +15,7 @@ from wheel_index.versions import parse_version
 # How a version came to be shown.
 LISTED = "listed"  # in a package list, an environment block or a path
 INSTALLED = "installed"  # in the installer's report of what it did
+IN_CONFLICT = "in conflict"  # in its complaint, which the next install often answers
 ASKED = "asked"  # in an install line, or a wheel's name
 MENTIONED = "mentioned"  # in a sentence
 PRESENT = "present"  # no version: a traceback passes through it
@@ -87,7 +88,8 @@ def _named_versions(text: Text) -> Iterator[Sighting]:
     for match in found.values():
         kind = _kind(text, match)
         if kind:
-            package = _package(match["name"].decode(), match["version"].decode(), sure=kind != MENTIONED)
+            sure = kind in (LISTED, INSTALLED)
+            package = _package(match["name"].decode(), match["version"].decode(), sure=sure)
             yield Sighting(*match.span(), kind, package)
 
 
@@ -97,13 +99,13 @@ def _kind(text: Text, match: re.Match[bytes]) -> str | None:
     if match["link"] == b"-":
         return LISTED if re.match(rb"\.dist-info|\.egg|-py\d\.\d+[\w-]*\.egg", after) else None
     if before.endswith((b"you have ", b"you ll have ")):
-        return INSTALLED
+        return IN_CONFLICT
     continues_a_command = text.folded[max(0, start - 3) : start].rstrip().endswith(b"\\")
     in_pips_words = re.search(rb"pip3? +install|collecting|satisfied|requested|^ *from ", before)
     if continues_a_command or in_pips_words or _NOT_IN_USE.search(before) or re.match(rb"\.[x\d]", after):
         return None
     if re.match(rb" +(?:requires|depends on|has requirement)", after):
-        return INSTALLED if b"you have" in after else None
+        return IN_CONFLICT if b"you have" in after else None
     if match["label"] and match["name"] == b"tensorflow":
         return None  # an environment block says so of tensorflow-cpu too
     if _ANOTHER_VERSION.match(after):
@@ -116,8 +118,9 @@ def _kind(text: Text, match: re.Match[bytes]) -> str | None:
 
 
 def _wheels(text: Text) -> Iterator[Sighting]:
-    for hit in text.find("whl", r"\.whl"):
-        line = text.plain[text.line_start(hit.start(), 400) : hit.end()]
+    name_ends = r"[a-z_]{0,12}-[^\s/]{1,120}\.whl"
+    for hit in (hit for stem in _STEMS for hit in text.find(stem, stem + name_ends)):
+        line = text.plain[text.line_start(hit.start(), 300) : hit.end()]
         link = re.split(r"[\s'\"`(=]", line)[-1]
         wheel = _WHEEL.match(unquote(link.rpartition("/")[2]))
         if wheel and "install " not in line:
@@ -175,7 +178,7 @@ def whole_list_at(text: Text, at: int) -> set[str] | None:
             if match[1] or match[2]:
                 sides[-1].append((match[1] or match[2]).decode())
     names = [*sides[0][::-1], *sides[1]]
-    # Even the barest torch brings a dozen packages, from filelock to typing_extensions, which grep would drop.
+    # Even the barest torch brings a dozen packages, from filelock to typing_extensions. grep drops those.
     unfiltered = any(normalised(name) == "typing-extensions" for name in names)
     if len(names) < 10 or not unfiltered or min(names[:3]) >= "g":
         return None

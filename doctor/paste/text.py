@@ -9,15 +9,18 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections import Counter
+from itertools import islice
 from typing import Iterator, NamedTuple
 
 from doctor.signatures.wording import fold, words_in
 
 _BLOCK = 1 << 18
 _OVERLAP = 4096  # more than any pattern matches
-# A block is read no further once it has given this many matches of one pattern, or of one text.
-_MOST_MATCHES = 1000
-_MOST_REPEATS = 40
+# Of one pattern in one block. A log says the same thing many times; a thread, which fits the first block,
+# may say it once in each post.
+_MOST_MATCHES = 600
+_MOST_REPEATS = 8
+_MOST_REPEATS_AT_FIRST = 60
 _LONGEST_QUOTE = 260
 
 
@@ -48,17 +51,11 @@ class Text:
 
     def find_in(self, block: Block, pattern: re.Pattern[bytes]) -> Iterator[re.Match[bytes]]:
         repeats: Counter[bytes] = Counter()
-        given = 0
-        for match in pattern.finditer(self.folded, block.start, block.end + _OVERLAP):
-            if match.start() >= block.end or given >= _MOST_MATCHES:
-                return
+        most_repeats = _MOST_REPEATS if block.start else _MOST_REPEATS_AT_FIRST
+        for match in islice(pattern.finditer(self.folded, block.start, block.end + _OVERLAP), _MOST_MATCHES):
             repeats[match[0]] += 1
-            if repeats[match[0]] <= _MOST_REPEATS:
-                given += 1
+            if match.start() < block.end and repeats[match[0]] <= most_repeats:
                 yield match
-
-    def has(self, word: str, pattern: str) -> bool:
-        return next(self.find(word, pattern), None) is not None
 
     def line_start(self, at: int, reach: int = 200) -> int:
         """Where the line starts, or `reach` characters back if that is nearer."""

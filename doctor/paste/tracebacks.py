@@ -22,7 +22,8 @@ _EXCEPTION_NAME = re.compile(r"(?:[A-Z][A-Za-z]{0,60})?(?:Error|Exception)$")
 # Each of these says that a process died, and nothing of why.
 _ONLY_A_DEATH = re.compile(
     rb"terminated with|terminated abruptly|socket closed|connection reset by peer|exited unexpectedly"
-    rb"|killed by signal|died with|childfailederror|calledprocesserror|brokenpipeerror|timeouterror|timed out after"
+    rb"|killed by signal: killed|died with|childfailederror|calledprocesserror|brokenpipeerror"
+    rb"|timeouterror|timed out after"
 )
 
 
@@ -43,6 +44,11 @@ def caller_at(text: Text, at: int) -> str | None:
     return last_import[1].decode() if last_import else None
 
 
+def is_source_around_a_frame(text: Text, at: int) -> bool:
+    """IPython shows the lines near each frame, and one of them may hold a message that was never raised."""
+    return bool(re.match(r" +\d+ +(?:raise |f?['\"])", text.plain[text.line_start(at) : at]))
+
+
 def find_failures(text: Text) -> list[tuple[int, Failure]]:
     """The first few, in order, each with its place."""
     found: list[tuple[int, int, str]] = []
@@ -53,7 +59,8 @@ def find_failures(text: Text) -> list[tuple[int, Failure]]:
         ("status", r"non-ok-status:"),
     ):
         count = 0
-        for match in text.find(word, pattern):
+        # With the start of the message, so that different errors do not count as repeats.
+        for match in text.find(word, f"({pattern})[^\\n:]{{0,30}}"):
             kind = _kind(text, match, word)
             line = text.folded[text.line_start(match.start(), 40) : text.line_end(match.end())]
             if kind and not _ONLY_A_DEATH.search(line):
@@ -66,7 +73,7 @@ def find_failures(text: Text) -> list[tuple[int, Failure]]:
 
 def _kind(text: Text, match: re.Match[bytes], word: str) -> str | None:
     if word not in ("error", "exception"):
-        return text.plain[match.start() : match.end() - 1]
+        return text.plain[match.start() : match.end(1) - 1]
     before = text.plain[max(0, match.start() - 60) : match.start() + len(word)]
     name = _EXCEPTION_NAME.search(before) if before.endswith(word.capitalize()) else None
     # "Error:" alone is a heading.

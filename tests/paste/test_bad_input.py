@@ -14,7 +14,26 @@ from tests.paste.samples import samples
 
 PIECES = [
     *(sample for _, sample in samples("shows")[::4]),
-    *["\n", "\r", " ", "> ", "[ann]\n\n", "pip install ", "torch", "torch_xla", "==", "2.6.0", "1!2", "9999.9", "-cp3", ".whl", "Python 3.", "0", "v5e-", "999"],
+    *[
+        "\n",
+        "\r",
+        " ",
+        "> ",
+        "[ann]\n\n",
+        "pip install ",
+        "torch",
+        "torch_xla",
+        "==",
+        "2.6.0",
+        "1!2",
+        "9999.9",
+        "-cp3",
+        ".whl",
+        "Python 3.",
+        "0",
+        "v5e-",
+        "999",
+    ],
     *(
         "Successfully installed ",
         "\x1b[",

@@ -20,12 +20,27 @@ def versions(env):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("torch      2.6.0+cpu\ntorch-xla  2.6.0   /src/xla\ntorchmetrics 1.0.0", {"torch": "2.6.0+cpu", "torch-xla": "2.6.0"}),
-        ("pytorch  2.1.0  py3.10_cpu_0  pytorch\npytorch-cuda  12.1  ha16c6d3_5  pytorch", {"torch": "2.1.0"}),
+        (
+            "torch      2.6.0+cpu\ntorch-xla  2.6.0   /src/xla\ntorchmetrics 1.0.0",
+            {"torch": "2.6.0+cpu", "torch-xla": "2.6.0"},
+        ),
+        (
+            "pytorch  2.1.0  py3.10_cpu_0  pytorch\npytorch-cuda  12.1  ha16c6d3_5  pytorch",
+            {"torch": "2.1.0"},
+        ),
         ("[pip3] numpy==1.26.4 [pip3] torch_xla==2.5.1", {"numpy": "1.26.4", "torch-xla": "2.5.1"}),
-        ("- `transformers` version: 4.30.2\n- PyTorch version (GPU?): 2.0.1+cu118 (True)", {"transformers": "4.30.2", "torch": "2.0.1+cu118"}),
-        ("- `Accelerate` version: 1.3.0\n- Tensorflow version (GPU?): 2.15.0 (False)", {"accelerate": "1.3.0"}),
-        ("\t- pytorch-lightning: 2.1.3\n\t- libtpu-nightly: 0.1.dev20231213", {"pytorch-lightning": "2.1.3", "libtpu-nightly": "0.1.dev20231213"}),
+        (
+            "- `transformers` version: 4.30.2\n- PyTorch version (GPU?): 2.0.1+cu118 (True)",
+            {"transformers": "4.30.2", "torch": "2.0.1+cu118"},
+        ),
+        (
+            "- `Accelerate` version: 1.3.0\n- Tensorflow version (GPU?): 2.15.0 (False)",
+            {"accelerate": "1.3.0"},
+        ),
+        (
+            "\t- pytorch-lightning: 2.1.3\n\t- libtpu-nightly: 0.1.dev20231213",
+            {"pytorch-lightning": "2.1.3", "libtpu-nightly": "0.1.dev20231213"},
+        ),
         ("- PyTorch Version (e.g., 1.0): 1.8.1\nCUDA used to build PyTorch: 10.1", {"torch": "1.8.1"}),
         ("- PyTorch Version (e.g., 2.4):\n- Python version (e.g., 3.12):", {}),
         ("PyTorch version: 1.7.0 & 1.8.0", {"torch": "1.7.0?"}),
@@ -33,15 +48,27 @@ def versions(env):
         ("Name: torch-xla\nVersion: 2.8.1", {"torch-xla": "2.8.1"}),
         (">>> torch.__version__\n'2.3.1'", {"torch": "2.3.1"}),
         ('File "/e/site-packages/torch_xla-1.6-py3.6-linux-x86_64.egg/x.py"', {"torch-xla": "1.6"}),
-        ("Successfully installed six-1.16.0 torch-2.9.0 torch_xla-2.9.0", {"torch": "2.9.0", "torch-xla": "2.9.0"}),
+        (
+            "Successfully installed six-1.16.0 torch-2.9.0 torch_xla-2.9.0",
+            {"torch": "2.9.0", "torch-xla": "2.9.0"},
+        ),
         ("Requirement already satisfied: torch>=1.0 in /e (from timm==1.0.0) (2.2.2)", {"torch": "2.2.2"}),
         ("Found existing installation: torch 1.12.1\nUninstalling torch-1.12.1:", {}),
-        ("torchvision 0.15.2 requires torch==2.0.1, but you have torch 2.1.0 which", {"torchvision": "0.15.2", "torch": "2.1.0"}),
-        ("!pip install -q \\\n  torch==2.5.0 \\\n  'torch_xla[tpu]~=2.5.0' numpy", {"torch": "2.5.0?", "torch-xla": "2.5.0?"}),
+        (
+            "torchvision 0.15.2 requires torch==2.0.1, but you have torch 2.1.0 which",
+            {"torchvision": "0.15.2?", "torch": "2.1.0?"},
+        ),
+        (
+            "!pip install -q \\\n  torch==2.5.0 \\\n  'torch_xla[tpu]~=2.5.0' numpy",
+            {"torch": "2.5.0?", "torch-xla": "2.5.0?"},
+        ),
         ("pip install torch==2.5.0\nSuccessfully installed torch-2.5.0+cpu", {"torch": "2.5.0+cpu"}),
-        ("I run torch 2.5.1 with torch_xla 2.6.0.\nIt worked with torch 2.4.0.", {"torch": "2.5.1?", "torch-xla": "2.6.0?"}),
+        (
+            "I run torch 2.5.1 with torch_xla 2.6.0.\nIt worked with torch 2.4.0.",
+            {"torch": "2.5.1?", "torch-xla": "2.6.0?"},
+        ),
     ],
-)  # fmt: skip
+)
 def test_versions(text, expected):
     (env,) = snapshots(text)
     assert versions(env) == expected

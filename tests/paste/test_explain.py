@@ -63,12 +63,16 @@ def test_a_failed_install_explains_the_missing_module():
 @pytest.mark.parametrize(
     ("text", "rule", "verdict"),
     [
-        ("RuntimeError: Check failed: dims == 2", "explain-unknown-failure", "nothing shows that the environment"),
+        (
+            "RuntimeError: Check failed: dims == 2",
+            "explain-unknown-failure",
+            "nothing shows that the environment",
+        ),
         ("It does not work, please help", "explain-too-little", "says too little"),
         ("torch 2.9.0\ntorch-xla 2.9.0", "explain-too-little", "says too little"),
         ("I use torch_xla 1.13 on Python 3.8 and it is slow", "explain-too-little", "says too little"),
     ],
-)  # fmt: skip
+)
 def test_no_cause_is_said_so_with_what_to_ask(text, rule, verdict):
     report = explain_text(text)
     assert [(finding.rule, finding.severity) for finding in report.findings] == [(rule, "note")]

@@ -55,11 +55,15 @@ def api(serve, monkeypatch):
     server.pages.update(
         {
             f"{API}/7": (200, {**post("ann", "torch 2.6.0"), "title": "Help", "comments": 3}, {}),
-            FIRST_PAGE: (200, [post("bob", "torch-xla 2.7.0"), post(None, None)], {"Link": f'<{server.url}/2>; rel="next"'}),
+            FIRST_PAGE: (
+                200,
+                [post("bob", "torch-xla 2.7.0"), post(None, None)],
+                {"Link": f'<{server.url}/2>; rel="next"'},
+            ),
             "/2": (200, [post("ann", "Missing XLA configuration")], {}),
             f"{API}/comments/55": (200, post("eve", "Killed"), {}),
         }
-    )  # fmt: skip
+    )
     return server
 
 
@@ -93,14 +97,19 @@ def test_the_token_goes_to_the_api_alone(api, serve, monkeypatch):
 @pytest.mark.parametrize(
     ("status", "body", "headers", "message"),
     [
-        (403, {}, {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "soon"}, "rate limit.*or set GITHUB_TOKEN"),
+        (
+            403,
+            {},
+            {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "soon"},
+            "rate limit.*or set GITHUB_TOKEN",
+        ),
         (429, {}, {"Retry-After": "90"}, "try again in 2 min"),
         (403, {}, {}, "HTTP 403"),
         (401, {}, {}, "refused GITHUB_TOKEN"),
         (404, {}, {}, "private repository"),
         (200, b"<html>", {}, "not from GitHub's API"),
     ],
-)  # fmt: skip
+)
 def test_a_refusal_on_any_page_is_one_clear_error(api, status, body, headers, message):
     api.pages["/2"] = (status, body, headers)
     with pytest.raises(DoctorError, match=message):

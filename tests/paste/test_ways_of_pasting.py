@@ -83,3 +83,8 @@ def test_a_notebooks_saved_outputs():
     ]
     notebook = {"cells": [{"cell_type": "code", "source": ["import torch_xla"], "outputs": outputs}]}
     assert outcome(explain_text(json.dumps(notebook, indent=1))) == outcome(explain_text(THREAD))
+
+
+def test_a_notebook_that_was_cut_short():
+    notebook = {"cells": [{"cell_type": "code", "outputs": [{"text": THREAD.splitlines(keepends=True)}]}]}
+    assert outcome(explain_text(json.dumps(notebook, indent=1)[:-5])) == outcome(explain_text(THREAD))

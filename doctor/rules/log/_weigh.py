@@ -23,8 +23,8 @@ def weigh(findings: list[Finding], log: Log, attempts: int) -> list[Finding]:
     )
     merged: dict[tuple[str | None, int | None], Finding] = {}
     for finding in logged:
-        key = (finding.cause, finding.snapshot)
-        merged[key] = _with_evidence(merged[key], finding.evidence) if key in merged else finding
+        first = merged.get((finding.cause, finding.snapshot), finding)
+        merged[finding.cause, finding.snapshot] = _with_evidence(first, finding.evidence)
     others, unconfirmed = [], []
     for finding in (without_pasted_words(finding) for finding in findings if finding.rule not in order):
         key = next(

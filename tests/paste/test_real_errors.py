@@ -1,0 +1,54 @@
+"""What real broken environments print, given to `explain` as it is."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from doctor.commands.explain import explain_text
+
+EARLY_DEVICE = "import torch_xla; torch_xla.device(); torch_xla.launch(print)"
+REMOVED = "import torch_xla.core.xla_model as xm; xm.xrt_world_size()"
+BAD_SHAPE = "import torch, torch_xla; a = torch.ones(2, 3, device='xla'); print(a @ a)"
+
+
+def output(command, cwd, **variables):
+    env = {**os.environ, **variables}
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=600)
+    assert done.returncode, done.stdout
+    return done.stdout + done.stderr
+
+
+def test_pip_refusing_a_wheel(tmp_path):
+    wheel = tmp_path / "torch_xla-1.9-cp37-cp37m-linux_x86_64.whl"
+    wheel.touch()
+    printed = output([sys.executable, "-m", "pip", "install", "--no-index", str(wheel)], tmp_path)
+    assert explain_text(printed).findings[0].rule == "log-wheel-refused"
+
+
+def test_pip_finding_no_release(tmp_path):
+    printed = output([sys.executable, "-m", "pip", "install", "--no-index", "torch_xla==0.0.1"], tmp_path)
+    assert explain_text(printed).findings[0].rule == "log-no-distribution"
+
+
+def test_a_script_named_like_the_package(tmp_path):
+    (tmp_path / "torch.py").write_text("import torch\ntorch.ones(1)\n")
+    assert explain_text(output([sys.executable, "torch.py"], tmp_path)).findings[0].cause == "broken-install"
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(
+    ("name", "code", "cause"),
+    [
+        ("new-torch", "import torch_xla", "torch-xla-mismatch"),
+        ("other-abi", "import torch_xla", "torch-xla-mismatch"),
+        ("healthy", EARLY_DEVICE, "early-runtime-init"),
+        ("healthy", REMOVED, "framework-mismatch"),
+        ("healthy", BAD_SHAPE, None),
+    ],
+)
+def test_real_torch_xla(real_env, tmp_path, name, code, cause):
+    env = real_env(name)
+    printed = output([env.python, "-c", code], tmp_path, **env.variables)
+    assert explain_text(printed).findings[0].cause == cause, printed
