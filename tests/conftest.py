@@ -32,8 +32,11 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path_factory):
     """Keep the machine's TPU settings and the user's files out of a test, and the test off the internet."""
-    for name in (*stack.PLAIN_VARIABLES, *stack.ADDRESS_VARIABLES, "GITHUB_TOKEN", "GH_TOKEN", "HF_TOKEN"):
+    tokens = ("GITHUB_TOKEN", "GH_TOKEN", "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN")
+    hub = ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")
+    for name in (*stack.PLAIN_VARIABLES, *stack.ADDRESS_VARIABLES, *tokens, *hub):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HF_HOME", str(tmp_path_factory.mktemp("hub")))
     monkeypatch.setenv("XLA_DOCTOR_HOME", str(tmp_path_factory.mktemp("doctor-home")))
     monkeypatch.setenv("XLA_DOCTOR_TORCH_INDEX", "none")
     monkeypatch.setenv("XLA_DOCTOR_DEBUG", "1")

@@ -95,6 +95,7 @@ class Generation(NamedTuple):
     pci_subsystem: Optional[str] = None  # None: any
     aliases: Tuple[str, ...] = ()
     devices_per_chip: Optional[int] = None
+    replicas_per_process: int = 1  # as threads
     hbm_gib: Optional[int] = None  # for each device
     suffix_per_chip: Optional[int] = None  # the 8 of "v3-8" counts cores, two to a chip
     chips_per_host: Optional[int] = None  # on the largest single host

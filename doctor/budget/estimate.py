@@ -26,7 +26,7 @@ class Job(NamedTuple):
     load: str = "each"
     optimizer: str = "none"
     sharding: str = "none"
-    replicas_per_process: int = 1  # a chip with two devices runs them as threads of one process
+    replicas_per_process: int = 1  # the early chips run their two devices as threads of one process
     hosts: int = 1
 
     @property

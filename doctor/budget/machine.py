@@ -27,7 +27,7 @@ class Machine(NamedTuple):
 
     @property
     def replicas_per_process(self) -> int:
-        return (self.generation.devices_per_chip or 1) if self.generation and not self.remote else 1
+        return self.generation.replicas_per_process if self.generation and not self.remote else 1
 
 
 def named_tpu(text: str, index: Index) -> TpuType:
