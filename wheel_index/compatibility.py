@@ -53,7 +53,7 @@ def companion_fit(index: Index, name: str, companion: Version, torch: Version) -
 
 
 def build_fit(companion: str | None, torch: str | None) -> Fit:
-    """Builds are "cpu", "cu121", "rocm6.2" and the like. A CPU companion works with any torch."""
+    """Builds are "cpu", "cu121", "cu12", "rocm6.2" and the like. A CPU companion works with any torch."""
     if companion is None or torch is None:
         return Fit.UNKNOWN
     if companion in ("cpu", torch):

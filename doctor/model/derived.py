@@ -53,6 +53,16 @@ def own_libtpu_path(env: Snapshot) -> str | None:
     return path if path and not in_package and env.libtpu_path_exists is not False else None
 
 
+def owner_of(env: Snapshot, binary: Binary) -> Package | None:
+    """The package that a binary came in. The libtpu that would be loaded may be torch_xla's, or nobody's."""
+    xla = env.packages.get("torch-xla")
+    if binary.package in LIBTPUS and own_libtpu_path(env):
+        return None
+    return (
+        xla if binary.package in LIBTPUS and xla and bundles_libtpu(xla) else env.packages.get(binary.package)
+    )
+
+
 def other_stack(env: Snapshot, index: Index) -> str | None:
     """The name of a stack that the index does not describe: a vendor's own build, or the successor alone."""
     xla = env.version_of("torch-xla")

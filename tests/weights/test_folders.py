@@ -113,6 +113,7 @@ def test_the_hubs_cache(tmp_path, monkeypatch):
     for number, (name, data) in enumerate(sharded(3).items()):
         write(model, {f"blobs/{number}": data})
         (model / "snapshots/new" / name).symlink_to(f"../../blobs/{number}")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     for named in (model, model / "snapshots/new", model / "snapshots/new" / SECOND_SHARD, "someone/net"):
         assert read_model(str(named)).parameters == 300

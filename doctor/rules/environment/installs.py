@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from doctor.model.derived import owner_of
 from doctor.model.finding import ERROR, WARNING, Finding, Remedy
 from doctor.model.snapshot import Snapshot
 from doctor.rules.define import Verdicts, rule
@@ -54,7 +55,7 @@ def package_incomplete(env: Snapshot, index: Index) -> Verdicts:
     for package in env.packages.values():
         evidence = [f"{path} is missing." for path in package.missing_files[:3]]
         evidence += [
-            item.damaged for item in env.binaries or () if item.package == package.name and item.damaged
+            item.damaged for item in env.binaries or () if item.damaged and owner_of(env, item) == package
         ]
         for module in env.modules or ():
             if module.package == package.name and (module.path is None or module.source == "namespace"):

@@ -8,7 +8,7 @@ from doctor.model.snapshot import Snapshot
 from doctor.rules.define import Unknown, Verdicts, rule
 from doctor.rules.wording import about_packages, named
 from doctor.units import listed
-from wheel_index.compatibility import Fit, libtpu_fit
+from wheel_index.compatibility import LIBTPUS, Fit, libtpu_fit
 from wheel_index.index import Index
 from wheel_index.versions import is_nightly, parse_version
 
@@ -111,20 +111,21 @@ def libtpu_twice(env: Snapshot, index: Index) -> Verdicts:
     looks_like=("Failed to open", "libtpu.so: cannot open"),
 )
 def libtpu_path_dangling(env: Snapshot, index: Index) -> Verdicts:
-    """TPU_LIBRARY_PATH leads to no file.
+    """TPU_LIBRARY_PATH leads to no file, or to one that is no library.
 
     When the variable is set at all, torch_xla takes it unchecked and looks nowhere else. Unset it.
     """
     path = env.variable("TPU_LIBRARY_PATH")
     if path is None:
         return
+    damage = [item.damaged for item in env.binaries or () if item.damaged and item.package in LIBTPUS]
     if env.libtpu_path_exists is None:
         yield Unknown("whether TPU_LIBRARY_PATH leads to a file was not seen")
-    elif not env.libtpu_path_exists:
+    elif not env.libtpu_path_exists or (damage and own_libtpu_path(env)):
         is_used = _may_load_libtpu(env) or env.variable("PJRT_DEVICE") == "TPU"
         remedy = Remedy("Let torch_xla find its own:", variables={"TPU_LIBRARY_PATH": None})
-        message = "TPU_LIBRARY_PATH leads to no file"
-        yield Finding(ERROR if is_used else WARNING, message, (f"TPU_LIBRARY_PATH={path}",), remedy)
+        message = f"TPU_LIBRARY_PATH leads to no {'library' if damage else 'file'}"
+        yield Finding(ERROR if is_used else WARNING, message, (f"TPU_LIBRARY_PATH={path}", *damage), remedy)
 
 
 @rule(

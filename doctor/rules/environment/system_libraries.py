@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Iterator
 
-from doctor.model.derived import binaries_of, other_stack
+from doctor.model.derived import binaries_of, other_stack, owner_of
 from doctor.model.finding import ERROR, WARNING, Finding, Remedy
 from doctor.model.snapshot import Binary, MissingLibrary, MissingVersion, Snapshot
 from doctor.rules.define import Unknown, Verdicts, rule
@@ -37,7 +37,7 @@ _SYSTEM_PACKAGES = {
 
 def _loaded(env: Snapshot) -> Iterator[Binary]:
     """torch first, so that what all the others lack through it is laid at its door."""
-    for name in sorted(env.packages, key=lambda name: name != "torch"):
+    for name in dict.fromkeys(("torch", *(binary.package for binary in env.binaries or ()))):
         if name not in LIBTPUS or env.tpu is None or env.tpu.local:
             yield from binaries_of(env, name)
 
@@ -60,7 +60,7 @@ def library_not_found(env: Snapshot, index: Index) -> Verdicts:
         told.update(gap.name for gap in gaps)
         cuda = [gap for gap in gaps if is_cuda_library(gap.name)]
         own = [gap for gap in gaps if is_torch_library(gap.name)]
-        if binary.package == "torch" and (cuda or own):
+        if binary.package == "torch" and "torch" in env.packages and (cuda or own):
             yield _incomplete_torch(env, own or cuda)
             gaps = [gap for gap in gaps if gap not in (*cuda, *own)]
         # The rules on mismatched builds speak of these.
@@ -119,11 +119,17 @@ def glibc_too_old(env: Snapshot, index: Index) -> Verdicts:
         ]
         told.update(gaps)
         if gaps:
-            package, gap = env.packages[binary.package], _newest(gaps)
-            message = f"{named(package)} needs glibc {gap.version[6:]}, and this system has {glibc}"
+            package, gap = owner_of(env, binary), _newest(gaps)
+            name = named(package) if package else binary.path
+            message = f"{name} needs glibc {gap.version[6:]}, and this system has {glibc}"
             evidence = (f"{gap.needed_by} needs {gap.version} from {gap.library}.",)
-            unusable = () if binary.package == "torch-xla" else (binary.package,)
-            yield about_packages(env, (package,), ERROR, message, evidence, unusable=unusable)
+            if package is None:
+                yield Finding(
+                    ERROR, message, evidence, Remedy("Use an older build of it, or a newer system.")
+                )
+            else:
+                unusable = () if binary.package == "torch-xla" else (package.name,)
+                yield about_packages(env, (package,), ERROR, message, evidence, unusable=unusable)
 
     xla = env.packages.get("torch-xla")
     if xla is None or xla.parsed is None or binaries_of(env, xla.name) or other_stack(env, index):

@@ -292,3 +292,8 @@ def test_the_binaries_outrank_the_table(tmp_path, monkeypatch):
     unread = with_system(env._replace(binaries=None), glibc="2.31")
     errors = {finding.rule for finding in judge(unread)[0] if finding.severity == "error"}
     assert errors == {"xla-torch-version", "glibc-too-old"}
+
+
+def test_a_damaged_libtpu_of_ones_own_is_not_blamed_on_the_package(tmp_path, monkeypatch):
+    env = staged(**ON_V5E, variables={"TPU_LIBRARY_PATH": "{env}/pyvenv.cfg"})(tmp_path, monkeypatch)
+    assert [finding.message for finding in judge(env)[0]] == ["TPU_LIBRARY_PATH leads to no library"]
