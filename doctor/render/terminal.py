@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from typing import Iterable, Iterator, List, Tuple
 
@@ -77,14 +78,13 @@ def _heading(heading: Heading, width: int) -> Iterator[Line]:
 
 def _continued(command: str, width: int) -> list[str]:
     """Break a long command with backslashes, outside quotes, so that it still runs when copied."""
-    words = [""]
-    for word in command.split(" "):
-        inside_quotes = words[-1].count("'") % 2 or words[-1].count('"') % 2
-        words[-1:] = [f"{words[-1]} {word}"] if inside_quotes else [words[-1], word]
-    if len(command) <= width or "#" in words:
+    if len(command) <= width:
         return [command]
-    drawn = [words[1]]
-    for word in words[2:]:
+    words = re.findall(r"""(?:'[^']*'|"[^"]*"|\\.|\S)+""", command)
+    if any(word.startswith("#") for word in words):
+        return [command]
+    drawn = words[:1]
+    for word in words[1:]:
         if len(drawn[-1]) + len(word) + 3 > width:
             drawn[-1] += " \\"
             drawn.append(f"  {word}")
