@@ -17,10 +17,13 @@ _BYTE_ORDER_MARKS = (
 )
 MB = 1_000_000
 
-codecs.register_error(
-    "doctor.cp1252",
-    lambda error: (error.object[error.start : error.end].decode("cp1252", "replace"), error.end),  # type: ignore[attr-defined]
-)
+
+def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("doctor.cp1252", _as_cp1252)
 
 
 def read_text(path: str, limit: int, advice: str = "") -> str:

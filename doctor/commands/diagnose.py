@@ -31,7 +31,6 @@ def diagnose(
         skipped=(*skipped, *unjudged),
         snapshot=case.snapshots[0] if case.snapshots else None,
         index_date=index.date,
-        local=command != "explain",
     )
     report = without_ignored(report, ignore)
     return report._replace(findings=with_commands(report.findings, case, index))

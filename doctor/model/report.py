@@ -35,7 +35,7 @@ class Report(NamedTuple):
     diff: Diff | None = None
     hosts: Hosts | None = None
     rules: tuple[RuleInfo, ...] | None = None
-    index: Index | None = None
+    index: Index | None = None  # type: ignore[assignment]  # hides tuple.index, which nobody needs
 
     @property
     def exit_code(self) -> int:

@@ -34,8 +34,8 @@ def _links(working: WorkingSet) -> Iterator[Finding]:
         if choice.wheel.row.status == "likely-dead":
             message = f"The link to torch_xla {choice.version} is probably gone, as are TPU Nodes"
             advice = (
-                "Upstream dropped that bucket in 2024, and Colab and Google Cloud have since retired the remote "
-                "TPU. Today's TPU runtimes and TPU VMs take a current release from the package index."
+                "Upstream dropped that bucket in 2024, and Colab and Google Cloud have since retired the "
+                "remote TPU. Today's TPU runtimes and TPU VMs take a current release from the package index."
             )
         else:
             message = f"torch_xla {choice.version} comes from a link that may be gone"
@@ -82,7 +82,7 @@ def _broken_dependents(working: WorkingSet, problem: Problem) -> Iterator[Findin
         except InvalidRequirement:
             continue
         move = moves.get(canonicalize_name(requirement.name))
-        applies = marker_holds(requirement.marker and str(requirement.marker), problem.target)
+        applies = marker_holds(str(requirement.marker or ""), problem.target)
         if move is None or dependent.name in moves or not applies:
             continue
         if move.version is None or not allows(str(requirement.specifier), move.version):

@@ -17,7 +17,7 @@ from doctor.units import listed
 from wheel_index.compatibility import COMPANIONS, LIBTPUS
 from wheel_index.index import Index
 from wheel_index.tags import Target
-from wheel_index.versions import parse_version, within
+from wheel_index.versions import allows, parse_version, within
 from wheel_index.wheels import pythons_of
 
 
@@ -38,7 +38,8 @@ def explain_conflict(problem: Problem, index: Index) -> Finding:
     evidence = [line for constraint in colliding for line in _evidence(constraint, problem, index)]
     changes = [change for constraint in colliding for change in _changes(constraint, problem, index)]
     changes += _successor(colliding, problem, index)
-    advice = " Or: ".join(changes) or f"No single change helps. Begin with {texts[-1]}."
+    changes[1:] = [f"Or {change[0].lower()}{change[1:]}" for change in changes[1:]]
+    advice = " ".join(changes) or f"No single change helps. Begin with {texts[-1]}."
     finding = NO_WORKING_SET.finding(ERROR, message, tuple(evidence), Remedy(advice))
     return finding._replace(cause=_cause(colliding))
 
@@ -117,26 +118,29 @@ def _evidence(constraint: Constraint, problem: Problem, index: Index) -> Iterato
     elif constraint.kind == "python":
         pythons = pythons_of(index)
         yield f"The wheels that can still be had are for CPython {pythons[0]} to {pythons[-1]}."
-    elif constraint.demand and _is_beyond_index(constraint.demand, problem, index):
+    elif constraint.demand and _is_beyond_index(constraint.demand, index):
         yield index.not_known(constraint.text) + "."
     else:
         newest = index.releases[-1]
-        yield f"The newest release in the index of {index.date} is {newest.version}, for torch {newest.torch}."
+        yield f"As of {index.date}, the newest release is {newest.version}, for torch {newest.torch}."
 
 
-def _is_beyond_index(demand: Demand, problem: Problem, index: Index) -> bool:
-    rows = {"torch-xla": index.releases, "torch": index.torches}.get(demand.name, ())
-    return bool(rows) and not any(problem.allows(demand.name, Version(row.version)) for row in rows)
+def _is_beyond_index(demand: Demand, index: Index) -> bool:
+    known = {
+        "torch-xla": [row.version for row in index.releases],
+        "torch": [row.version for row in index.torches],
+    }.get(demand.name)
+    return known is not None and not any(allows(demand.specifier, Version(version)) for version in known)
 
 
 def _changes(constraint: Constraint, problem: Problem, index: Index) -> Iterator[str]:
     if constraint.kind == "system":
-        yield "Install on the TPU machine itself; 'xla-doctor resolve --python-version X.Y' gives its commands."
+        yield "Install on the TPU machine: 'xla-doctor resolve --python-version X.Y' gives its commands."
     elif constraint.kind == "python":
         yield from _other_python(problem, index)
     elif constraint.kind == "glibc":
-        floors = sorted({Version(row.glibc) for row in (*index.releases, *index.libtpus) if row.glibc})
-        for glibc in floors:
+        floors = {row.glibc for row in index.releases} | {row.glibc for row in index.libtpus}
+        for glibc in sorted(map(Version, filter(None, floors))):
             found = best_set(problem._replace(target=problem.target._replace(glibc=glibc)), index)
             if found:
                 yield f"Use a system with glibc {glibc} or later, which gets {_gets(found)}."
@@ -179,7 +183,7 @@ def _other_python(problem: Problem, index: Index) -> Iterator[str]:
     runtimes = [runtime for runtime in index.colab_runtimes if runtime.python in pythons]
     if runtimes and problem.env.system.platform in (None, "colab") and not (problem.env.tpu or Tpu(0)).remote:
         runtime = runtimes[-1]
-        yield f"On Colab, choose the earlier runtime version {runtime.name}, which has Python {runtime.python}."
+        yield f"On Colab, choose the earlier runtime version {runtime.name} (Python {runtime.python})."
 
 
 def _successor(colliding: list[Constraint], problem: Problem, index: Index) -> Iterator[str]:
@@ -196,8 +200,8 @@ def _successor(colliding: list[Constraint], problem: Problem, index: Index) -> I
     if takes_torch and (blames_torch or python_too_new):
         pythons = f"Python {successor.pythons[0]} to {successor.pythons[-1]}"
         yield (
-            f"Use {successor.package} {successor.version}, the successor of torch_xla, in an environment of its "
-            f"own: it takes torch{successor.torch} on {pythons}."
+            f"Use {successor.package} {successor.version}, the successor of torch_xla, in an environment of "
+            f"its own: it takes torch{successor.torch} on {pythons}."
         )
 
 

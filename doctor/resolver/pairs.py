@@ -72,7 +72,7 @@ def _loads(problem: Problem, release: Release) -> bool:
 
 
 def _wheel(problem: Problem, index: Index, release: Release) -> WheelFile | None:
-    """The plain build for this kind of TPU. A link that is probably gone is offered only where no other is."""
+    """The plain build for this kind of TPU. Only a TPU Node is offered a link that is probably gone."""
     files = [file for file in files_for(index, release, problem.target) if "+" not in file.row.version]
     if problem.env.tpu and problem.env.tpu.remote:
         # Colab's remote TPU had a build of its own.

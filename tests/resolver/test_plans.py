@@ -162,8 +162,8 @@ def test_a_machine_without_torch_xla_can_be_mended_without_it():
         (machine(python="3.14.0"), [], (), "fits Python 3.14", "torch-tpu 0.2.0"),
         (machine(python="3.12.1", glibc="2.28"), [], (), "glibc 2.28 and Python 3.12", "glibc 2.30 or later"),
         (machine("torch==2.11.0"), [], ("torch",), "fits --keep torch (2.11.0)", "torch-tpu 0.2.0"),
-        (machine(on="v6e"), ["torch==2.4.0"], (), "a v6e TPU and torch==2.4.0", "Drop torch==2.4.0"),
-        (machine(), ["torch==2.1.0", "numpy>=2"], (), "torch==2.1.0 and numpy>=2", "Drop numpy>=2"),
+        (machine(on="v6e"), ["torch==2.4.0"], (), "a v6e TPU and torch==2.4.0", "drop torch==2.4.0"),
+        (machine(), ["torch==2.1.0", "numpy>=2"], (), "torch==2.1.0 and numpy>=2", "drop numpy>=2"),
         (machine(on="node"), [], (), "a TPU Node and Python 3.11", "Use a TPU VM"),
         (machine(system=System("macos", "arm64")), [], (), "fits macos arm64", "on the TPU machine"),
         (

@@ -1,6 +1,6 @@
 """Each plan, once applied, leaves no error that pip could cure, and planning again changes nothing.
 
-The plan is applied by a model of pip that reads its steps, so the commands are tested and not only the choice.
+A model of pip applies the steps, so the commands are tested and not only the choice.
 """
 
 import itertools

@@ -30,8 +30,8 @@ def tables(index: Index) -> list[Block]:
             tuple(_release(index, release) for release in releases),
         ),
         Paragraph(
-            "wheel: on the package index, by link, or by a link that is (probably) gone. A libtpu with a date "
-            "is libtpu-nightly 0.1.devDATE. glibc is what the binary needs, whatever its tag says."
+            "wheel: on the package index, by link, or by a link that is (probably) gone. A libtpu with a "
+            "date is libtpu-nightly 0.1.devDATE. glibc is what the binary needs, whatever its tag says."
         ),
         Table(
             ("torch_xla", "torchvision", "torchaudio", "numpy", "C++ ABI", "runtimes"),

@@ -88,8 +88,8 @@ def _incomplete_torch(env: Snapshot, gaps: list[MissingLibrary]) -> Finding:
 def _how_to_find(gap: MissingLibrary, env: Snapshot) -> Remedy:
     if gap.found_in and (not env.pasted or re.fullmatch(r"[\w/.~+-]+", gap.found_in)):
         return Remedy(
-            f"It is in {gap.found_in}. Put that folder on the loader's path before Python starts (keep any "
-            "folders that you have there, after a colon), and restart any notebook server from that shell:",
+            f"It is in {gap.found_in}. Put that folder on the loader's path before Python starts (keep "
+            "any folders that you have there, after a colon), and restart any notebook server from that shell:",
             variables={"LD_LIBRARY_PATH": gap.found_in},
         )
     if gap.name.startswith("libpython3."):

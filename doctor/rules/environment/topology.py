@@ -59,7 +59,7 @@ def topology_preset(env: Snapshot, index: Index) -> Verdicts:
     preset = ("Kaggle's image presets them.",) if env.system.platform == "kaggle" and names else ()
     yield Finding(
         ERROR if will_fail else WARNING,
-        f"A launch on {count(chips, 'chip') if chips else 'several chips'} {outcome}: the workers' variables are preset",
+        f"The workers' variables are preset, so a launch {outcome}",
         (*settings(env, names + partition), *preset),
         Remedy("Unset them before you launch:", variables=dict.fromkeys(names + partition)),
     )
@@ -99,7 +99,7 @@ def topology_incomplete(env: Snapshot, index: Index) -> Verdicts:
     launch_fails = env.tpu.chips != 1 and env.variable("PJRT_DEVICE") in (None, "TPU")
     yield Finding(
         ERROR if import_fails or launch_fails else WARNING,
-        f"{'Importing torch_xla' if import_fails else 'A launch on the TPU'} will fail: the TPU is half described",
+        f"The TPU is half described, so {'importing torch_xla' if import_fails else 'a launch'} will fail",
         (*settings(env, ["TPU_SKIP_MDS_QUERY"]), f"Not set: {listed(unset)}."),
         Remedy(
             "Set those too or, on a Cloud TPU VM, let torch_xla ask:", variables={"TPU_SKIP_MDS_QUERY": None}
