@@ -17,7 +17,6 @@ from doctor.model.snapshot import Snapshot
 from doctor.paste.read import Paste, read_paste
 from doctor.rank import rank
 from doctor.remedy import with_commands
-from doctor.rules.log._trust import without_executable
 from doctor.rules.log._weigh import weigh
 from doctor.rules.outcomes.explain import TOO_LITTLE, UNKNOWN_FAILURE, UNREAD
 from doctor.rules.run import run_rules
@@ -58,8 +57,7 @@ def explain_text(text: str, ignore: Sequence[str] = ()) -> Report:
     report = Report("explain", tuple(findings), tuple(skipped), index_date=index.date, local=False)
     report = without_ignored(report, ignore)
     snapshot = _main_snapshot(paste, report.findings)
-    anonymous = case._replace(snapshots=tuple(map(without_executable, case.snapshots)))
-    findings = [_completed(finding, case) for finding in with_commands(report.findings, anonymous, index)]
+    findings = [_completed(finding, case) for finding in with_commands(report.findings, case, index)]
     if not any(each.severity == ERROR for each in findings):
         findings += _no_cause(paste, snapshot, findings)
     report = without_ignored(report._replace(findings=tuple(findings), snapshot=snapshot), ignore)

@@ -8,7 +8,6 @@ from __future__ import annotations
 import re
 
 from doctor.model.finding import Finding
-from doctor.model.snapshot import Snapshot
 
 _PIP_ARGUMENT = re.compile(r"[\w.,<>=!~+\[\]-]+")
 _VALUE = re.compile(r"[\w,:;]*")
@@ -24,8 +23,3 @@ def without_pasted_words(finding: Finding) -> Finding:
     )
     variables = {name: value for name, value in remedy.variables.items() if _VALUE.fullmatch(value or "")}
     return finding._replace(remedy=remedy._replace(commands=commands, code="", variables=variables))
-
-
-def without_executable(env: Snapshot) -> Snapshot:
-    """For the resolver, whose commands start with it."""
-    return env._replace(python=env.python._replace(executable=None)) if env.python else env
