@@ -25,8 +25,23 @@ def with_commands(findings: Sequence[Finding], case: Case, index: Index) -> tupl
         for place in set(map(place_of, findings))
         if place is not None
     }
-    by_place: dict[int | None, Resolution | None] = {**resolutions}
-    return tuple(_cured(finding, by_place.get(place_of(finding))) for finding in findings)
+    cured = list(findings)
+    for place, resolution in resolutions.items():
+        mine = {order: item for order, item in enumerate(findings) if place_of(item) == place}
+        code = _corrected(case, case.snapshots[place], resolution, {item.where for item in mine.values()})
+        for order, finding in mine.items():
+            cured[order] = _cured(finding, resolution, code)
+    return tuple(cured)
+
+
+def _corrected(case: Case, env: Snapshot, resolution: Resolution | None, blamed: set[str]) -> str | None:
+    """The install lines that led to a planned snapshot, put right."""
+    program = next((item for item in case.programs if item.snapshot is env), None)
+    if program is None or env.origin != "planned" or resolution is None or resolution.plan is None:
+        return None
+    from doctor.source.correct import corrected_code
+
+    return corrected_code(program, resolution.plan, blamed)
 
 
 def _resolve(env: Snapshot, findings: list[Finding], index: Index) -> Resolution | None:
@@ -42,7 +57,7 @@ def _resolve(env: Snapshot, findings: list[Finding], index: Index) -> Resolution
     return resolve(Request(env, unusable=unusable, with_xla=with_xla), index)
 
 
-def _cured(finding: Finding, resolution: Resolution | None) -> Finding:
+def _cured(finding: Finding, resolution: Resolution | None, code: str | None) -> Finding:
     if resolution is None:
         return finding
     remedy = finding.remedy
@@ -51,4 +66,7 @@ def _cured(finding: Finding, resolution: Resolution | None) -> Finding:
     else:
         notes = [f"{note.message}." for note in resolution.findings]
         remedy = remedy._replace(commands=resolution.plan.commands or remedy.commands)
+    if code and not remedy.code:
+        remedy = remedy._replace(code=code)
+        notes.append("Correct the install lines as shown, or the next run will bring the fault back.")
     return finding._replace(remedy=remedy._replace(text=" ".join(filter(None, (remedy.text, *notes)))))

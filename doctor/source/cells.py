@@ -34,7 +34,10 @@ class Cell(NamedTuple):
 
 def parse_cell(source: str) -> Cell:
     source = with_plain_line_ends(source).lstrip("\ufeff") + "\n"
-    while header := _CELL_MAGIC.match(source):
+    for _ in _PYTHON_BODY:  # they may be stacked
+        header = _CELL_MAGIC.match(source)
+        if header is None:
+            break
         name, words = header[1], header[2].split()
         source = "\n" * header[0].count("\n") + source[header.end() :]
         if name in _SHELL_BODY or (name == "script" and _SHELL_BODY.intersection(words)):

@@ -10,9 +10,11 @@ from doctor.installs.lines import find_pip_run
 from doctor.installs.shell import Command, split_commands
 from doctor.installs.wanted import read_wanted
 from doctor.model.code import PARENT, Event, Program, Shell
+from doctor.model.install import Wanted
 from doctor.model.plan import Plan, Step
 from doctor.source.cells import with_plain_line_ends
 from doctor.source.installers import is_installer
+from wheel_index.versions import allows, parse_version
 
 _SHELL_CELL = re.compile(r"\s*%%(bash|sh|shell|script|system|sx)\b")
 _INSTALL_XLA = re.compile(r"\s*[\w.]+\([^()]*\)\s*(#.*)?")
@@ -26,7 +28,7 @@ def corrected_code(program: Program, plan: Plan, blamed: Collection[str]) -> str
     # A step that only forces a reinstall undoes the faulty line, which is to go.
     steps = [step for step in plan.steps if step.index_url or not step.reinstall]
     names = {read_wanted(text).name for step in steps for text in step.requirements}
-    events = [event for event in program.events if _must_change(event, names, blamed)]
+    events = [event for event in program.events if _must_change(event, names, plan, blamed)]
     if not events or not steps:
         return None
     steps += _brought_along(program, plan, events, names)
@@ -47,22 +49,29 @@ def corrected_code(program: Program, plan: Plan, blamed: Collection[str]) -> str
     return "\n\n".join(f"# Cell {number}\n{text or '# (delete it)'}" for number, text in texts.items())
 
 
-def _must_change(event: Event, names: set[str | None], blamed: Collection[str]) -> bool:
+def _must_change(event: Event, names: set[str | None], plan: Plan, blamed: Collection[str]) -> bool:
     if event.at.process != PARENT or event.at.unreached:
         return False
     if not isinstance(event, Shell) or event.install is None:
         return is_installer(event)
     install = event.install
-    # What a -r file asks for stays as it is, and the steps come after it.
-    from_files = bool(install.requirement_files) or not event.words
-    return from_files or str(event.at.place) in blamed or any(each.name in names for each in install.wanted)
+    if not event.words or str(event.at.place) in blamed:
+        return True
+    if install.requirement_files:  # the file stays as it is, and the steps come after it
+        return True
+    return any(each.name in names and not _agrees(each, plan) for each in install.wanted)
+
+
+def _agrees(wanted: Wanted, plan: Plan) -> bool:
+    version = parse_version(plan.requirements.get(wanted.name or "", "").lstrip("="))
+    return bool(version and wanted.specifier and not wanted.url and allows(wanted.specifier, version))
 
 
 def _brought_along(program: Program, plan: Plan, events: list[Event], names: set[str | None]) -> list[Step]:
     """The plan counts on what a requirement that is cut had brought, such as the libtpu of `[tpu]`."""
     installs = [event.install for event in events if isinstance(event, Shell) and event.install]
     wanted = [each for install in installs for each in install.wanted]
-    places = {each.where for each in wanted if each.name in names}
+    places = {each.where for each in wanted if each.name in names and each.name != "torch"}
     places.update(str(event.at.place) for event in events if is_installer(event))
     named = names | {each.name for each in wanted}
     pins = tuple(

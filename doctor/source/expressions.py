@@ -110,7 +110,7 @@ class Expressions(Trace):
         otherwise: Callable[[], Ending | None],
     ) -> Ending | None:
         nodes = list(ast.walk(test))
-        self.step(len(nodes))
+        self.step(len(nodes) + len(self.at.arms) // 4)
         names = [node.id for node in nodes if isinstance(node, ast.Name)]
         if is_constant(value):
             if "__name__" not in names:

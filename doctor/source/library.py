@@ -27,6 +27,7 @@ _RUN_A_COMMAND = {
     *("os.system", "os.popen", "get_ipython().system", "get_ipython().getoutput"),
     *(f"subprocess.{name}" for name in ("run", "call", "check_call", "check_output", "Popen", "getoutput")),
 }
+_ONLY_READ = {"print", "pprint", "len", "str", "repr", "json", "logging", "wandb", "?"}
 _RUN_A_FUNCTION = {"fire.Fire", "absl.app.run", "typer.run"}
 _MAKE_A_RECORD = {"dict": "dict", "types.SimpleNamespace": "instance", "argparse.Namespace": "instance"}
 
@@ -49,6 +50,10 @@ def call_library(trace: Trace, target: Library, given: Arguments) -> object:
         trace.events.append(
             Call(trace.at, name, tuple(map(exported, given.args)), keywords, device, elements)
         )
+    elif name.partition(".")[0] not in _ONLY_READ:
+        for value in given.values:
+            if isinstance(value, Record) and not value.parents:
+                trace.forget(value)  # settings, which the call may change
     if method in tensors.KEEPS_OWNER and isinstance(target.receiver, Opaque):
         return target.receiver
     result = Library(f"{name}()", given, target, elements)

@@ -17,6 +17,7 @@ from wheel_index.index import Index
 from wheel_index.versions import parse_version
 
 _MOST_REASONS = 10
+_MOST_PLAYED = 300  # requirements on the stack's packages, and -r files, in one file
 
 
 def play(program: Program, env: Snapshot, index: Index) -> tuple[Snapshot, list[str]]:
@@ -45,6 +46,7 @@ class _Player:
     def __init__(self, program: Program, env: Snapshot, index: Index) -> None:
         self.program, self.env, self.index = program, env, index
         self.unplayed: list[str] = []
+        self.played = 0
         self.activated: set[int | None] = set()  # cells whose shell has switched to another environment
 
     def set(self, event: Setting) -> None:
@@ -77,6 +79,8 @@ class _Player:
         if install is None:
             if any(word.rpartition("/")[2] == "activate" for word in event.words[:2]):
                 self.activated.add(place.cell)
+        elif self.played > _MOST_PLAYED:
+            self._give_up()
         elif install.target or place.cell in self.activated or not self._is_this_python(install.python):
             self.unplayed.append(f"{place}: it installs into another environment or folder")
         elif install.action == "uninstall":
@@ -85,6 +89,9 @@ class _Player:
                     self._replace(wanted.name or "", None)
         else:
             self._install(self._with_files(install, event), event)
+
+    def _give_up(self) -> None:
+        self.unplayed.append(f"{self.program.name}: it has too many installs to play them all")
 
     def _is_this_python(self, program: str | None) -> bool:
         python, target = self.env.python, self.env.target()
@@ -97,6 +104,7 @@ class _Player:
 
     def _with_files(self, install: Install, event: Shell) -> Install:
         folder = os.path.join(os.path.dirname(self.program.name), event.folder or "")
+        self.played += len(install.requirement_files) + len(install.constraint_files)
         for name in set(install.requirement_files).intersection(self.program.written):
             written = parse_requirements(self.program.written[name], name, folder)
             install = install._replace(
@@ -116,10 +124,14 @@ class _Player:
         for each in install.wanted:
             if each.unread and (each.name is None or each.name in stack.PACKAGES):
                 self.unplayed.append(f"{each.where}: {each.text[:200]} was not played, since {each.unread}")
+            self.played += each.name in stack.PACKAGES
+            if self.played > _MOST_PLAYED:
+                self._give_up()
+                return
             if each.name in stack.PACKAGES and self._applies(each):
                 wanted[each.name] = _joined(wanted.get(each.name), each)
         constraints = tuple(each for each in install.constraints if each.name in stack.PACKAGES)
-        install = install._replace(constraints=tuple(filter(self._applies, constraints)))
+        install = install._replace(constraints=tuple(filter(self._applies, constraints[:_MOST_PLAYED])))
         for name, choice in Chooser(install, self.env, self.index).choose(wanted).items() if wanted else ():
             if not choice.kept:
                 self._replace(name, _package(name, choice, install, sure=not event.at.arms))

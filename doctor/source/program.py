@@ -16,6 +16,7 @@ from doctor.source.values import Opaque, Record
 from doctor.textfile import MB
 
 MOST_CODE = 1 * MB  # characters in one file; its syntax tree takes some hundred times that
+MOST_LINES = 50_000
 
 
 def read_cells(name: str, cells: Sequence[str], *, notebook: bool = True) -> Program:
@@ -42,17 +43,17 @@ class _Reader:
         self.scripts: list[Program] = []
 
     def read(self, cells: list[tuple[int | None, str]]) -> Program:
-        room = MOST_CODE
+        characters = lines = 0
         for number, source in cells:
             if not source.strip():
                 continue
-            fits = len(source) <= room
-            room -= len(source) if fits else 0
-            cell = (
-                parse_cell(source)
-                if fits
-                else Cell(unread=f"a file's code is limited to {MOST_CODE // MB} MB")
-            )
+            characters, lines = characters + len(source), lines + source.count("\n") + 1
+            if characters > MOST_CODE or lines > MOST_LINES:
+                where = f"{self.name}, from cell {number} on," if number else self.name
+                limit = f"{MOST_CODE // MB} MB and {MOST_LINES:,} lines"
+                self.unread.append(f"{where} was not read: a file's code is limited to {limit}")
+                break
+            cell = parse_cell(source)
             self.read_cell(number, cell)
             if cell.unread:
                 self._doubt_names_in(source)
@@ -95,7 +96,7 @@ class _Reader:
     def _doubt_names_in(self, source: str) -> None:
         """A cell that was skipped may have changed any variable that it names."""
         names = self.trace.globals.fields
-        for name in set(re.findall(r"\w+", source[:MOST_CODE])).intersection(names):
+        for name in set(re.findall(r"\w+", source)).intersection(names):
             value = names[name]
             if isinstance(value, Record) or not isinstance(value, Opaque):
                 names[name] = Opaque()

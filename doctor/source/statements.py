@@ -181,9 +181,10 @@ class Statements(Calls):
     _on_AsyncFor = _on_While = _on_For
 
     def _forget_constants_set_in(self, loop: ast.stmt) -> None:
-        for node in ast.walk(loop):
+        nodes = list(ast.walk(loop))
+        self.step(len(nodes) // 5)
+        for node in nodes:
             if isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)) and isinstance(node.ctx, ast.Store):
-                self.step()
                 plain = isinstance(node, ast.Name) or isinstance(node.value, ast.Name)
                 if plain and is_constant(self.evaluate(node)):
                     self.assign(node, Opaque())

@@ -14,6 +14,7 @@ from doctor.model.code import ANY_VERSION, UNKNOWN, Place, Symbol
 
 _ABOUT_VERSIONS = re.compile(r"version|greater|get_distribution|find_spec|RequirementCache", re.IGNORECASE)
 _LONGEST_NAME = 300
+_MOST_ANCESTORS = 40
 # Names for the same thing. The first that fits is used.
 _SAME = (
     (re.compile(r"(pytorch_lightning|lightning_fabric|lightning\.(pytorch|fabric))\b"), "lightning"),
@@ -67,12 +68,19 @@ class Record(Opaque):
     def find(self, name: object) -> object:
         if name in self.fields:
             return self.fields[name]
-        found = (parent.find(name) for parent in self.parents if isinstance(parent, Record))
-        return next((value for value in found if value is not MISSING), MISSING)
+        records = (each for each in self._ancestors() if isinstance(each, Record))
+        return next((each.fields[name] for each in records if name in each.fields), MISSING)
 
     def library_base(self) -> Library | None:
-        bases = (each.library_base() if isinstance(each, Record) else each for each in self.parents)
-        return next((base for base in bases if isinstance(base, Library)), None)
+        return next((each for each in self._ancestors() if isinstance(each, Library)), None)
+
+    def _ancestors(self) -> list[object]:
+        """Nearest first."""
+        found = list(self.parents)
+        for each in found:
+            if isinstance(each, Record) and len(found) < _MOST_ANCESTORS:
+                found.extend(each.parents)
+        return found
 
 
 class Function(Opaque):

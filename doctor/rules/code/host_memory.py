@@ -60,10 +60,12 @@ def _finding(call: Call, launch: Launch, replicas: int | None, subject: Subject)
     too_big = False
     if parameters and replicas:
         method = "spawn" if launch.start_method == "spawn" else "fork"
-        need = host_bytes(parameters, replicas, dtype=_dtype(call, subject), start_method=method)
+        dtype = _dtype(call, subject)
+        need = host_bytes(parameters, replicas, dtype=dtype, start_method=method)
+        about = "about" if dtype == "fp32" else "at least"
         capacity = f", and this machine has {size_text(ram)}" if ram else ""
         evidence.append(
-            f"{replicas} copies of {parameters_text(parameters)} parameters need about {size_text(need)}"
+            f"{replicas} copies of {parameters_text(parameters)} parameters need {about} {size_text(need)}"
             f" of RAM{capacity}."
         )
         too_big = ram is not None and need > ram

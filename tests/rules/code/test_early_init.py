@@ -1,0 +1,178 @@
+import pytest
+
+from tests.snapshots import machine, with_system
+from tests.source.programs import STACK, found, notebook, script, verdicts
+
+ERROR, WARNING = "device-before-launch error", "device-before-launch warning"
+OLD = "torch==1.13.0 torch-xla==1.13"
+
+
+def colab(packages):
+    return with_system(machine(f"{OLD} {packages}", python="3.8.10", on="node"), platform="colab")
+
+
+@pytest.mark.parametrize(
+    "trigger",
+    [
+        "device = xm.xla_device()",
+        "print(f'{xr.world_size()} replicas')",
+        "from torch_xla import device as get; get()",
+        "torch.ones(1, device='xla')",
+        "model.to(torch.device('xla:0'))",
+        "xm.master_print('hello')",
+        "def f(device=torch_xla.device()): pass",
+        "class Config: device = xm.xla_device()",
+        "import accelerate; accelerate.Accelerator()",
+        "xmp.spawn(train, nprocs=1)",
+    ],
+)
+@pytest.mark.parametrize(
+    "launch",
+    [
+        "xmp.spawn(train)",
+        "torch_xla.launch(train)",
+        "from accelerate import notebook_launcher as go; go(train, num_processes=8)",
+        "import pytorch_lightning as L; L.Trainer(accelerator='tpu', devices=8).fit(model)",
+        "from lightning.fabric import Fabric; Fabric().launch(train)",
+    ],
+)
+def test_a_trigger_before_a_launch_is_an_error_and_after_it_is_nothing(trigger, launch):
+    env = machine(f"{STACK} lightning==2.6.0", on="v5e-8")
+    assert found(script(f"{trigger}\n{launch}"), env) == [f"{ERROR} 2"]
+    assert found(script(f"{launch}\n{trigger}"), env) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def train(i): xm.xla_device()\nxmp.spawn(train)",
+        "def unused(): xm.xla_device()\nxmp.spawn(train)",
+        "xr.device_type(); torch.device('xla'); torch.manual_seed(0)\nxmp.spawn(train)",
+        "# xm.xla_device()\n'xm.xla_device()'\nxmp.spawn(train)",
+        "xm = Mine()\nxm.xla_device()\nxmp.spawn(train)",
+        "xm.xla_device()\nxmp.spawn(train, nprocs=1)",
+        "xm.xla_device()\ntorch_xla.launch(train, debug_single_process=True)",
+        "if args.one: xm.xla_device()\nelse: xmp.spawn(train)",
+        "if args.n == 1: xm.xla_device()\nif args.n != 1: xmp.spawn(train)",
+        "if args.one:\n  xm.xla_device()\n  sys.exit()\nxmp.spawn(train)",
+        "def main():\n  if a:\n    if b:\n      xm.xla_device()\n      return\n  xmp.spawn(train)\nmain()",
+        "DEBUG = False\nif DEBUG: xm.xla_device()\nxmp.spawn(train)",
+        "def pick(tpu): return xm.xla_device() if tpu else 'cpu'\npick(False)\nxmp.spawn(train)",
+        "get = lambda: xm.xla_device()\nxmp.spawn(train)",
+        "model.cuda()\nxmp.spawn(train)",
+        "import transformers; transformers.set_seed(1)\nxmp.spawn(train)",
+        "xm.xla_device()\nimport lightning; lightning.Trainer(accelerator='tpu', devices=1).fit(m)",
+        "class Job:\n  def run(self, i): xm.xla_device()\nxmp.spawn(Job().run)",
+    ],
+)
+def test_correct_code_gets_no_finding(text):
+    assert found(script(text)) == []
+
+
+def test_calls_are_followed_through_functions_and_classes():
+    program = script("""
+        class Base:
+            def __init__(self):
+                self.device = xm.xla_device()
+        class Job(Base):
+            def __init__(self):
+                super().__init__()
+        def main():
+            job = Job()
+            xmp.spawn(job.run)
+        if __name__ == "__main__":
+            main()
+        """)
+    (finding,) = verdicts(program)
+    assert (finding.severity, finding.where) == ("error", "train.py, line 4")
+    assert finding.evidence == (
+        "It is reached from train.py, line 12.",
+        "The launch is at train.py, line 10.",
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["if args.log: xm.xla_device()\nxmp.spawn(train)", "xm.xla_device()\nxmp.spawn(train, nprocs=args.n)"],
+)
+def test_what_depends_on_the_run_is_a_warning(text):
+    assert found(script(text)) == [f"{WARNING} 2"]
+
+
+def test_a_second_launch_fails_after_the_parent_used_the_device():
+    assert found(script("xmp.spawn(train)\nxm.xla_device()\nxmp.spawn(test)")) == [f"{ERROR} 3"]
+
+
+def test_spawned_workers_run_the_lines_after_the_launch():
+    text = "if __name__ == '__main__': xmp.spawn(train, start_method='%s')\ndevice = xm.xla_device()"
+    assert found(script(text % "spawn")) == [f"{WARNING} 3"]
+    assert found(script(text % "fork")) == []
+
+
+def test_xrt_answers_ordinals_without_the_device():
+    program = script("xm.xrt_world_size()\nxmp.spawn(train)")
+    assert found(program, colab("")) == []
+    assert found(program, machine("torch==2.4.0 torch-xla==2.4.0", on="v3-8")) == [f"{ERROR} 2"]
+    assert found(program, None) == [f"{WARNING} 2"]
+
+
+@pytest.mark.parametrize(
+    ("env", "expected"),
+    [
+        (colab("accelerate==0.16.0"), [f"{ERROR} 2:1"]),
+        (machine(f"{STACK} accelerate==1.14.0", on="v5e-8"), [f"{ERROR} 2:1"]),
+        (colab("accelerate==0.10.0"), [f"{WARNING} 2:1"]),
+        (None, [f"{WARNING} 2:1"]),
+        (with_system(machine("accelerate==1.14.0"), nvidia_gpu=True), []),
+    ],
+)
+def test_set_seed(env, expected):
+    cells = "from accelerate.utils import set_seed", "set_seed(42)", "notebook_launcher(train)"
+    assert found(notebook(*cells), env) == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "expected"),
+    [
+        ("!pip install transformers==4.26.1", [f"{ERROR} 3:1"]),
+        ("!pip install transformers==4.25.1", []),
+        ("!pip install transformers==4.27.0", []),
+        ("!pip install transformers==4.27.0\n%env XLA_USE_BF16=1", [f"{WARNING} 3:1"]),
+        ("!pip install git+https://example.com/huggingface/transformers", [f"{WARNING} 3:1"]),
+    ],
+)
+def test_a_forward_pass_depends_on_the_transformers_that_the_notebook_installs(first, expected):
+    load = "from transformers import AutoModel\nmodel = AutoModel.from_pretrained('bert-base-cased').eval()"
+    program = notebook(first, load, "model(**batch)", "notebook_launcher(train)")
+    assert found(program, colab("accelerate==0.16.0")) == expected
+
+
+@pytest.mark.parametrize(
+    ("launch", "expected"),
+    [
+        ("notebook_launcher(train, num_processes=2)", [f"{ERROR} 1:2"]),
+        ("notebook_launcher(train, num_processes=1)", []),
+        ("pl.Trainer(accelerator='gpu', devices=2).fit(model)", [f"{ERROR} 1:2"]),
+        ("pl.Trainer(accelerator='gpu', devices=2, strategy='ddp').fit(model)", []),
+        ("pl.Trainer().fit(model)", []),
+        ("mp.Process(target=lambda: model.cuda()).start()", [f"{ERROR} 1:2"]),
+        ("mp.Process(target=print).start()", []),
+    ],
+)
+def test_cuda_before_a_fork(launch, expected):
+    first = "device = 'cuda' if gpu else 'cpu'\nmodel.to(device)"
+    assert found(notebook(first, launch), machine("torch==2.9.0")) == expected
+
+
+@pytest.mark.parametrize(
+    ("comment", "expected"),
+    [
+        ("# xla-doctor: ignore", [f"{ERROR} 3"]),
+        ("# why not  # xla-doctor: ignore[host-oom, early-runtime-init]", [f"{ERROR} 3"]),
+        ("# xla-doctor: ignore[device-before-launch]", [f"{ERROR} 3"]),
+        ("# xla-doctor: ignore[host-oom]", [f"{ERROR} 2"]),
+        ("; '# xla-doctor: ignore'", [f"{ERROR} 2"]),
+    ],
+)
+def test_a_comment_silences_its_own_line_only(comment, expected):
+    assert found(script(f"xm.xla_device() {comment}\nxr.world_size()\nxmp.spawn(train)")) == expected

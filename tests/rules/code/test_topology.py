@@ -1,0 +1,101 @@
+import pytest
+
+from doctor.rules.define import Unknown
+from tests.snapshots import machine
+from tests.source.programs import STACK, found, notebook, script, verdicts
+
+COUNT = "launch-process-count"
+
+
+@pytest.mark.parametrize(
+    ("xla", "on", "nprocs", "severity"),
+    [
+        ("2.6.0", "v5e-8", 8, "error"),
+        ("2.9.0", None, 8, "error"),
+        ("2.9.0", "v5e-8", 1, None),
+        ("2.9.0", "v5e-8", None, None),
+        ("2.9.0", "v5e-8", "args.n", None),
+        ("2.5.1", "v3-8", 8, None),
+        ("2.5.1", "v4-8", 8, "warning"),
+        ("1.13", "node", 8, None),
+        ("1.13", "node", 4, "error"),
+    ],
+)
+def test_nprocs(xla, on, nprocs, severity):
+    env = machine(f"torch-xla=={xla}", on=on)
+    assert found(script(f"xmp.spawn(train, (), {nprocs})"), env) == [f"{COUNT} {severity} 2"] * bool(severity)
+
+
+@pytest.mark.parametrize(
+    ("text", "refused"),
+    [
+        ("N = 2 * 4; xmp.spawn(f, nprocs=N)", True),
+        ("F = {}; F['n'] = 8; xmp.spawn(f, nprocs=F['n'])", True),
+        ("class C: n = 8\nxmp.spawn(f, nprocs=C.n)", True),
+        ("def go(n=8): xmp.spawn(f, nprocs=n)\ngo()", True),
+        ("xmp.spawn(f, **dict(nprocs=8))", True),
+        ("def go(n=8): xmp.spawn(f, nprocs=n)\ngo(None)", False),
+        ("F = {'n': 8}; F.update(other); xmp.spawn(f, nprocs=F['n'])", False),
+        ("F = {'n': 8}; override(F); xmp.spawn(f, nprocs=F['n'])", False),
+        ("N = 8\nif new: N = None\nxmp.spawn(f, nprocs=N)", False),
+        ("N = 8\ndef fix():\n  global N\n  N = None\nfix()\nxmp.spawn(f, nprocs=N)", False),
+        ("if not hasattr(torch_xla, 'launch'): xmp.spawn(f, nprocs=8)", False),
+    ],
+)
+def test_constants_are_followed_and_never_guessed(text, refused):
+    assert [each.split()[:2] for each in found(script(text))] == [[COUNT, "error"]] * refused
+
+
+def test_nprocs_is_skipped_where_the_release_is_unknown():
+    (verdict,) = verdicts(script("xmp.spawn(train, nprocs=8)"), None)
+    assert isinstance(verdict, Unknown)
+
+
+@pytest.mark.parametrize(
+    ("devices", "on", "refused"),
+    [
+        *[("8", "v5e-1", True), ("4", "v5e-8", True), ("[0, 1]", "v5e-8", True)],
+        *[("8", "v5e-8", False), ("'auto'", "v5e-1", False), ("[3]", "v5e-8", False), ("8", None, False)],
+    ],
+)
+def test_lightning_devices(devices, on, refused):
+    program = script(f"import lightning as L\nt = L.Trainer(accelerator='tpu', devices={devices})\nt.fit(m)")
+    assert found(program, machine(f"{STACK} lightning==2.6.0", on=on)) == [f"{COUNT} error 3"] * refused
+
+
+@pytest.mark.parametrize(
+    ("launch", "fails"),
+    [
+        ("xmp.spawn(train)", True),
+        ("torch_xla.launch(functools.partial(train, 1), start_method='spawn')", True),
+        ("mp.get_context('spawn').Pool(2).map(train, items)", True),
+        ("xmp.spawn(train, start_method='fork')", False),
+        ("xmp.spawn(train, nprocs=1)", False),
+        ("from mine import train; xmp.spawn(train)", False),
+        ("%%writefile train.py\ndef train(i): pass\nif __name__ == '__main__': xmp.spawn(train)", False),
+    ],
+)
+def test_spawn_cannot_find_a_function_of_a_cell(launch, fails):
+    assert found(notebook("def train(*args): pass", launch)) == ["spawn-in-notebook error 2:1"] * fails
+
+
+@pytest.mark.parametrize(
+    ("text", "severity"),
+    [
+        ("xr.use_spmd()\ntorch_xla.launch(train)", "error"),
+        ("os.environ['XLA_USE_SPMD'] = '1'\ntorch_xla.launch(train)", "error"),
+        ("xr.use_spmd()\nxmp.spawn(train)", "warning"),
+        ("def train(i): xr.use_spmd()\ntorch_xla.launch(train)", "warning"),
+        ("xr.use_spmd()\ntrain()", None),
+        ("os.environ['XLA_USE_SPMD'] = '0'\ntorch_xla.launch(train)", None),
+        ("if spmd: xr.use_spmd()\nelse: torch_xla.launch(train)", None),
+    ],
+)
+def test_spmd(text, severity):
+    assert found(script(text)) == [f"spmd-with-launch {severity} 3"] * bool(severity)
+
+
+def test_spmd_from_the_environment():
+    env = machine(STACK, on="v5e-8", variables={"XLA_USE_SPMD": "1"})
+    assert found(script("torch_xla.launch(train)"), env) == ["spmd-with-launch error 2"]
+    assert found(script("del os.environ['XLA_USE_SPMD']\ntorch_xla.launch(train)"), env) == []

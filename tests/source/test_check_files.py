@@ -1,0 +1,39 @@
+"""`xla-doctor check PATH`, as a user runs it."""
+
+import pytest
+
+from tests.source.programs import write_notebook
+
+LINE = "!pip install https://example.com/torch_xla-1.9-cp37-cp37m-linux_x86_64.whl"
+
+
+def severities(run, rule):
+    return [(each["severity"], each["where"]) for each in run.json["findings"] if each["rule"] == rule]
+
+
+def test_each_finding_points_to_its_file_and_line(cli, tmp_path):
+    write_notebook(tmp_path / "train.ipynb", "import os", LINE, "def broken(:")
+    (tmp_path / "train.py").write_text("import torch_xla\ntorch_xla.device()\ntorch_xla.launch(print)\n")
+    run = cli("check", "train.ipynb", "train.py", "--json", cwd=tmp_path)
+    assert run.returncode == 1
+    assert severities(run, "wheel-for-other-python") == [("error", "train.ipynb, cell 2, line 1")]
+    assert severities(run, "device-before-launch") == [("error", "train.py, line 2")]
+    assert any("cell 3 was not read" in each["reason"] for each in run.json["skipped"])
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        (f"{LINE}  # xla-doctor: ignore[wheel-python-mismatch]", []),
+        (f"if in_colab:\n  {LINE}", [("warning", "n.ipynb, cell 1, line 2")]),
+    ],
+)
+def test_a_silenced_or_conditional_install(cli, tmp_path, cell, expected):
+    write_notebook(tmp_path / "n.ipynb", cell)
+    assert severities(cli("check", "n.ipynb", "--json", cwd=tmp_path), "wheel-for-other-python") == expected
+
+
+def test_a_missing_file_is_one_line(cli, tmp_path):
+    run = cli("check", "gone.ipynb", cwd=tmp_path)
+    assert run.returncode == 2
+    assert "gone.ipynb" in run.stderr and len(run.stderr.splitlines()) == 1
