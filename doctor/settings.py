@@ -42,7 +42,8 @@ def _pyproject_files() -> list[str]:
 
 def _table(text: str, path: str) -> object:
     # Most projects have no such table. Their file is not parsed, so its faults cannot stop a check.
-    if "tool.xla-doctor" not in text.replace('"', "").replace("'", "") and "[tool]" not in text:
+    bare = text.translate(dict.fromkeys(map(ord, "\"' \t"))) if "xla-doctor" in text else ""
+    if not any(mark in bare for mark in ("tool.xla-doctor", "xla-doctor.ignore", "xla-doctor={")):
         return None
     if sys.version_info >= (3, 11):
         import tomllib

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from doctor.cli import options
 from doctor.commands.check import check
+from doctor.errors import DoctorError
 
 if TYPE_CHECKING:
     from doctor.model.report import Report
@@ -17,9 +18,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "paths", metavar="PATH", nargs="*", help="a notebook, script or requirements file to judge, unrun"
     )
     options.add_python(parser)
+    parser.add_argument(
+        "--hosts",
+        metavar="A,B,...",
+        action="append",
+        help="examine these machines through ssh instead, and compare them; --python then names theirs",
+    )
+    parser.add_argument(
+        "--timeout", metavar="SECONDS", type=float, help="how long each of --hosts may take (default: 30)"
+    )
     options.add_ignore(parser)
     options.add_formats(parser)
 
 
 def run(args: argparse.Namespace) -> Report:
-    return check(args.paths, python=args.python, ignore=args.ignore)
+    if args.hosts is None:
+        if args.timeout is not None:
+            raise DoctorError("--timeout goes with --hosts")
+        return check(args.paths, python=args.python, ignore=args.ignore)
+    if args.paths:
+        raise DoctorError("--hosts examines machines, not files: check the files in a run of their own")
+    from doctor.commands.hosts import hosts
+
+    names = [name.strip() for given in args.hosts for name in given.split(",") if name.strip()]
+    return hosts(names, python=args.python, ignore=args.ignore, timeout=args.timeout)

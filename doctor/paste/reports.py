@@ -2,67 +2,132 @@
 
 from __future__ import annotations
 
-import html
-import json
 import re
+from collections import deque
+from itertools import islice
 from typing import Any, NamedTuple
 
+from doctor import stack
 from doctor.errors import DoctorError
 from doctor.model.snapshot import Snapshot, load_snapshot
+from doctor.paste.embedded import Span, take_object
+from doctor.privacy import mask_addresses
 from wheel_index.records import RecordError
 
-# A quoted reply puts "> " before each line, and a web page turns each quotation mark into an entity.
-_START = re.compile(r'\{[\s>]{0,200}(?:"|&quot;|“)schema(?:"|&quot;|”) ?: ?\d')
-_MARKDOWN_START = re.compile(r"^[> ]*#* ?[✗!✓ix+] xla-doctor ", re.MULTILINE)
-_LONGEST_REPORT = 200_000
-_MOST_ATTEMPTS = 2_000
-_STRAIGHT_QUOTES = str.maketrans("“”", '""')
+_Q = r'(?:"|&quot;|[“”])'  # as a web page or a word processor leaves a quotation mark
+# A brace that opens a report, or that ends a line and opens no value of another object.
+_START = rf'\{{(?:(?=\s{{0,40}}{_Q}(?:schema|command){_Q})|(?<!  \{{)(?<!": \{{)(?=[ \r]{{0,3}}$))'
+_FIRST_KEY = rf"(?:schema|findings){_Q} ?:"
+_HEADING = r"(?<!#)### [✗!✓ix+?] |^[> ]{0,20}[✗!✓ix+?] xla-doctor "
+# A report has each of these once, so those that are left over count the reports that were not read.
+_TRACES = (
+    rf"xla_doctor{_Q} ?:",
+    rf"snapshot{_Q} ?: ?\{{",
+    r"### . xla-doctor check: ",
+)
+_LONGEST_PROSE = 20_000
+_MOST_REPORTS = 5_000
+_MOST_MENDED = 300
 
 
 class Stored(NamedTuple):
     snapshot: Snapshot
     start: int
     end: int  # of the whole report in the text, its prose included
+    markdown: bool = False
+    tangled: bool = False  # another report lay inside it, so the two may have swapped their ends
+
+
+class Scan(NamedTuple):
+    reports: tuple[Stored, ...] = ()
+    unread: tuple[str, ...] = ()  # for each report that gave no snapshot, why
+    refused: tuple[str, ...] = ()  # those of `unread` that are whole, and not of a form that can be read
 
 
 def find_reports(text: str) -> list[Stored]:
-    """Raises `DoctorError` for a report whose snapshot cannot be read: passing it over would lose it."""
-    found: list[Stored] = []
-    position = 0
-    for _ in range(_MOST_ATTEMPTS):
-        start = _START.search(text, position)
-        if start is None:
-            break
-        data, length = _decode(text[start.start() : start.start() + _LONGEST_REPORT])
-        previous_end, position = found[-1].end if found else 0, start.start() + max(length, 1)
-        if not isinstance(data, dict) or "snapshot" not in data:
-            continue
+    """Raises `DoctorError` where the only snapshots are of a form that cannot be read."""
+    scan = scan_reports(text)
+    if scan.refused and not scan.reports:
+        raise DoctorError(f"the xla-doctor report in this text cannot be read: {scan.refused[0]}")
+    return list(scan.reports)
+
+
+def scan_reports(text: str) -> Scan:
+    if "snapshot" not in text and "xla_doctor" not in text and "xla-doctor check: " not in text:
+        return Scan()
+    objects, rest = _objects(text)
+    reports: list[Stored] = []
+    failed, refused = [], []
+    prose = []
+    previous_end = 0
+    for data, (start, end) in objects:
+        markdown = "findings" not in data
+        begin = _heading_before(text, previous_end, start) if markdown else start
+        prose.append(text[begin:start])
+        has_prefix = text.startswith(" {\n", start - 1)  # which tells its lines from the others'
+        tangled, previous_end = start < previous_end and not has_prefix, max(end, previous_end)
         try:
-            snapshot = load_snapshot(data["snapshot"])
+            snapshots = [_distrusted(load_snapshot(each)) for each in _snapshots_in(data)]
         except RecordError as error:
-            raise DoctorError(f"the xla-doctor report in this text cannot be read: {error}") from error
-        headings = (
-            [] if "findings" in data else list(_MARKDOWN_START.finditer(text, previous_end, start.start()))
-        )
-        begin = headings[-1].start() if headings else start.start()
-        found.append(Stored(snapshot, begin, position))
-    return found
+            refused.append(str(error))
+            continue
+        reports += [Stored(snapshot, begin, end, markdown, tangled) for snapshot in snapshots]
+        if not snapshots:
+            failed.append(f"it could not run: {data['error']}" if "error" in data else "it has no snapshot")
+    left = "".join(text[start:end] for start, end in rest)
+    broken = max(len(re.findall(trace, left)) - len(re.findall(trace, "".join(prose))) for trace in _TRACES)
+    unread = (*refused, *failed, *["it is cut short, or mixed with other output"] * broken)
+    return Scan(tuple(reports), unread, tuple(refused))
 
 
-def _decode(text: str) -> tuple[Any, int]:
-    """The JSON object at the start of the text, and how many characters it takes."""
-    decoder = json.JSONDecoder(strict=False)
-    try:
-        return decoder.raw_decode(text)
-    except (ValueError, RecursionError):
-        pass
-    mended = re.sub(r"(?m)^[> \t]*>", "", html.unescape(text).replace("\xa0", " ")).translate(
-        _STRAIGHT_QUOTES
-    )
-    try:
-        data, length = decoder.raw_decode(mended)
-    except (ValueError, RecursionError):
-        return None, 0
-    # Mending keeps the lines, so the object ends on the same line as before.
-    lines = text.split("\n", mended.count("\n", 0, length) + 1)
-    return data, len(text) - len(lines[-1]) if len(lines) > mended.count("\n", 0, length) + 1 else len(text)
+def _objects(text: str) -> tuple[list[tuple[dict[str, Any], Span]], deque[Span]]:
+    """The reports' JSON objects, and the parts of the text that belong to none."""
+    first_key = re.compile(_FIRST_KEY)
+    braces = (brace.start() for brace in islice(re.finditer(_START, text, re.MULTILINE), 20 * _MOST_REPORTS))
+    starts = list(islice((at for at in braces if first_key.search(text, at, at + 4000)), _MOST_REPORTS))
+    objects = []
+    rest: deque[Span] = deque()
+    end, mended = len(text), 0
+    # From the last to the first: once a report that was printed into another is out, the other is whole.
+    for start in reversed(starts):
+        rest.appendleft((start, rest.popleft()[1] if rest and rest[0][0] == end else end))
+        end = start
+        found = take_object(text, rest, _is_report)
+        if found is None and mended < _MOST_MENDED:
+            mended += 1
+            found = take_object(text, rest, _is_report, mend=True)
+        if found:
+            objects.append((found[0], (start, found[1])))
+    rest.appendleft((0, end))
+    return objects[::-1], rest
+
+
+def _is_report(data: dict[str, Any]) -> bool:
+    has_snapshot = isinstance(data.get("snapshot"), dict)
+    return "schema" in data and ("xla_doctor" in data or ("findings" in data and has_snapshot))
+
+
+def _heading_before(text: str, low: int, start: int) -> int:
+    headings = re.compile(_HEADING, re.MULTILINE).finditer(text, max(low, start - _LONGEST_PROSE), start)
+    return max((heading.start() for heading in headings), default=start)
+
+
+def _snapshots_in(data: dict[str, Any]) -> list[Any]:
+    """A report on several hosts has one for each group of equal hosts."""
+    groups = data["hosts"].get("groups") if isinstance(data.get("hosts"), dict) else None
+    holders = groups if isinstance(groups, list) else [data]
+    return [holder["snapshot"] for holder in holders if isinstance(holder, dict) and "snapshot" in holder]
+
+
+def _distrusted(env: Snapshot) -> Snapshot:
+    """Anybody can write a report, so it keeps only the names that a probe would have asked for."""
+    variables = env.variables and {
+        name: mask_addresses(value) if name in stack.ADDRESS_VARIABLES else value
+        for name, value in env.variables.items()
+        if name in (*stack.PLAIN_VARIABLES, *stack.ADDRESS_VARIABLES)
+    }
+    packages = {
+        name: item._replace(name=name) for name, item in env.packages.items() if name in stack.PACKAGES
+    }
+    origin = "report" if env.probed else "paste"
+    return env._replace(origin=origin, label="", variables=variables, packages=packages, dependents=None)

@@ -28,11 +28,19 @@ def report_json(report: Report) -> dict[str, Any]:
     for name in PARTS:
         if getattr(report, name) is not None:
             data[name] = to_json(getattr(report, name))
+    if report.hosts:
+        for shown, group in zip(data["hosts"]["groups"], report.hosts.groups):
+            shown["snapshot"] = snapshot_json(group.snapshot)
     if report.plan:
         data["plan"] = {key: data["plan"][key] for key in ("requirements", "commands", "changes")}
     elif report.planned:
         data["plan"] = None
     return data
+
+
+def error_json(message: str) -> dict[str, Any]:
+    """What stands for the report when the command could not run."""
+    return {"schema": SCHEMA, "xla_doctor": __version__, "findings": [], "error": message}
 
 
 def snapshot_json(snapshot: Snapshot) -> dict[str, Any]:

@@ -3,54 +3,120 @@
 from __future__ import annotations
 
 import json
+from typing import Sequence
 
 from doctor.model.report import Report
 from doctor.model.snapshot import Snapshot
 from doctor.render.as_json import SCHEMA, snapshot_json
-from doctor.render.blocks import Code, Folded, Paragraph
+from doctor.render.blocks import Block, Code, Folded, Group, Heading, Paragraph, Quote, Table
 from doctor.render.document import document
 from doctor.render.markdown import markdown
 from doctor.units import count
 from doctor.version import __version__
 
 LIMIT = 16_000  # characters
-_LONGEST_TEXT = 300
-_LONGEST_LIST = 12
+_SNAPSHOT_ROOM = 11_000
+_SEE_JSON = "--json has everything"
+# (Characters in a text, items in a list), from the most generous.
+_PROSE_SIZES = ((1000, 40), (200, 8), (60, 3))
+_SNAPSHOT_SIZES = ((LIMIT, LIMIT), (300, 12), (100, 12))
 
 
 def issue_markdown(report: Report) -> str:
-    """Where it would be too long, the least telling findings give way, and the snapshot last."""
+    """Where it would be too long, long texts are cut, and then the least telling findings give way."""
     blocks = document(report)
     if report.rules or report.index:
         return markdown(blocks)
-    folded = _snapshot(report.snapshot) if report.snapshot and report.local else ""
-    pieces = [markdown([block]) for block in blocks]
-    room = LIMIT - len(folded) - 200
-    kept = []
-    for piece in pieces:
-        if len(piece) < room:
-            kept.append(piece)
-            room -= len(piece) + 1
-    if len(kept) < len(pieces):
-        left_out = count(len(pieces) - len(kept), "more item")
-        kept.append(markdown([Paragraph(f"{left_out} did not fit here: --json has everything.")]))
-    return "\n".join((*kept, folded) if folded else kept)
+    folded = _folded(_snapshots(report))
+    room = LIMIT - _size(folded) - 100
+    kept = {}
+    # All but the first of the findings come last, so that many of them cannot crowd out a plan or a table.
+    lesser = set(
+        [n for n, block in enumerate(blocks) if isinstance(block, Group) and block.heading.label][1:]
+    )
+    for n in sorted(range(len(blocks)), key=lesser.__contains__):
+        pieces = (markdown([_cut(blocks[n], *sizes)]) for sizes in _PROSE_SIZES)
+        share = room if n in lesser else room * 0.6
+        piece = next((piece for piece in pieces if _size(piece) < share), None)
+        if piece:
+            kept[n] = piece
+            room -= _size(piece)
+        elif n in lesser:
+            break
+    shown = [kept[n] for n in sorted(kept)]
+    if len(kept) < len(blocks):
+        left_out = count(len(blocks) - len(kept), "more item")
+        shown.append(markdown([Paragraph(f"{left_out} did not fit here: {_SEE_JSON}.")]))
+    return "\n".join((*shown, folded) if folded else shown)
 
 
-def _snapshot(snapshot: Snapshot) -> str:
-    whole = snapshot_json(snapshot)
-    for data in (whole, _shortened(whole)):
-        # ASCII on one line, without "<": nothing in it for an editor or a sanitiser to reflow or mend.
-        stored = {"schema": SCHEMA, "xla_doctor": __version__, "snapshot": data}
-        text = json.dumps(stored, separators=(",", ":")).replace("<", "\\u003c")
-        if len(text) < LIMIT * 0.7:
-            return markdown([Folded("Snapshot, for xla-doctor explain and diff", (Code(text, "json"),))])
-    return markdown([Paragraph("The snapshot is too large to show here: attach the output of --json.")])
+def _size(piece: str) -> int:
+    """With the empty line after it, and with CRLF, which a browser makes of each line end."""
+    return len(piece) + piece.count("\n") + 2
 
 
-def _shortened(value: object) -> object:
+def _cut(block: Block, longest: int, most: int) -> Block:
+    def text(whole: str) -> str:
+        return whole if len(whole) <= longest else whole[:longest] + "..."
+
+    if isinstance(block, Heading):
+        return block._replace(text=text(block.text))
+    if isinstance(block, Paragraph):
+        return block._replace(text=text(block.text))
+    if isinstance(block, Quote):
+        return Quote((*map(text, block.lines[:most]), *["..."] * (len(block.lines) > most)))
+    if isinstance(block, Table):
+        rows = [tuple(map(text, row)) for row in block.rows[:most]]
+        rows += [("...",) * len(rows[0])] if len(block.rows) > most else []
+        return Table(tuple(map(text, block.header)), tuple(rows))
+    if isinstance(block, Code) and len(block.text) > longest * 6:
+        return Paragraph(f"The code is too long to show here: {_SEE_JSON}.")  # half a command could do harm
+    if isinstance(block, (Group, Folded)):
+        inner = [_cut(part, longest, most) for part in block.blocks[: most + 3]]
+        inner += [Paragraph("...")] * (len(block.blocks) > len(inner))
+        if isinstance(block, Folded):
+            return Folded(block.title, tuple(inner))
+        return Group(block.heading._replace(text=text(block.heading.text)), tuple(inner))
+    return block
+
+
+def _snapshots(report: Report) -> list[Snapshot]:
+    if report.hosts:
+        return [group.snapshot for group in report.hosts.groups]
+    return [report.snapshot] if report.snapshot and report.local else []
+
+
+def _folded(snapshots: Sequence[Snapshot]) -> str:
+    shown: list[Block] = []
+    room = _SNAPSHOT_ROOM
+    for snapshot in snapshots:
+        texts = (_stored(_shortened(snapshot_json(snapshot), *sizes)) for sizes in _SNAPSHOT_SIZES)
+        text = next((text for text in texts if len(text) < room), None)
+        if text is None:
+            shown.append(
+                Paragraph(f"{count(len(snapshots) - len(shown), 'snapshot')} did not fit: {_SEE_JSON}.")
+            )
+            break
+        shown.append(Code(text, "json"))
+        room -= len(text) + 20
+    return markdown([Folded("Snapshot, for xla-doctor explain and diff", tuple(shown))]) if shown else ""
+
+
+def _stored(snapshot: object) -> str:
+    """ASCII on one line, without "<", "&" or "`": nothing for an editor or a sanitiser to reflow or mend."""
+    text = json.dumps(
+        {"schema": SCHEMA, "xla_doctor": __version__, "snapshot": snapshot}, separators=(",", ":")
+    )
+    return text.translate({ord(mark): f"\\u{ord(mark):04x}" for mark in "<>&`\x7f"})
+
+
+def _shortened(value: object, longest: int, most: int) -> object:
     if isinstance(value, dict):
-        return {key: _shortened(item) for key, item in value.items()}
+        return {key: _shortened(item, longest, most) for key, item in value.items()}
     if isinstance(value, list):
-        return [_shortened(item) for item in value[:_LONGEST_LIST]]
-    return value[:_LONGEST_TEXT] if isinstance(value, str) else value
+        # A rule may rest on any record in a list, but takes only examples from a list of texts.
+        items = value if value and isinstance(value[0], dict) and len(value) <= 2 * most else value[:most]
+        return [_shortened(item, longest, most) for item in items]
+    if isinstance(value, str) and len(value) > longest:
+        return f"{value[: longest // 2]}...{value[-longest // 2 :]}"  # a path's end names its file
+    return value

@@ -9,7 +9,7 @@ from doctor.render.blocks import MARKS, Bar, Block, Code, Group, Heading, Paragr
 from doctor.render.plain import one_line, printable
 
 # GitHub links these whatever escapes them, except inside a code span.
-_LINKED = r"(\S*(?:://|www\.|@\w|#\d|\bGH-\d)\S*)"
+_LINKED = r"(?i)(?<!\S)(?=\S*?(?:://|www\.|@\w|#\d|\bGH-\d))(\S+)"
 
 
 def markdown(blocks: Iterable[Block]) -> str:
@@ -41,7 +41,9 @@ def _draw(block: Block) -> str:
 
 def _title(heading: Heading) -> str:
     mark = f"{MARKS[heading.tone]} " if heading.tone in MARKS else ""
-    return mark + escape(heading.text) + (f" ({_span(heading.label)})" if heading.label else "")
+    # A heading would drop a "#" at its end.
+    text = re.sub(r"(?<![\\#])#+$", r"\\\g<0>", escape(heading.text))
+    return mark + text + (f" ({_span(heading.label)})" if heading.label else "")
 
 
 def escape(text: str) -> str:
@@ -65,5 +67,5 @@ def _span(text: str) -> str:
 
 
 def _fence(text: str, language: str) -> str:
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall(r"`*", text)))
+    fence = "`" * (max(map(len, re.findall(r"`{3,}", text)), default=2) + 1)
     return f"{fence}{language}\n{text}\n{fence}"

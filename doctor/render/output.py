@@ -11,7 +11,7 @@ from typing import Callable, Iterator, TextIO
 from doctor.model.report import Report
 from doctor.privacy import scrub, scrub_text
 from doctor.render import terminal
-from doctor.render.as_json import SCHEMA, report_json
+from doctor.render.as_json import error_json, report_json
 from doctor.render.document import document
 from doctor.render.plain import one_line
 
@@ -21,7 +21,7 @@ _ASCII = str.maketrans({"✗": "x", "✓": "+", "│": "|", "█": "#", "░": "
 def render(report: Report, format: str) -> str:
     """`format` is "terminal" (without colour), "json", "markdown" or "html"; for a plan also "cell" or
     "requirements"."""
-    report = scrub(report, local=report.local, for_posting=format == "markdown")
+    report = scrubbed(report, for_posting=format == "markdown")
     if format == "json":
         return json.dumps(report_json(report), indent=2) + "\n"
     if format == "markdown":
@@ -39,9 +39,20 @@ def render(report: Report, format: str) -> str:
     return terminal.plain(terminal.lines(document(report), _width(sys.stdout)))
 
 
+def scrubbed(report: Report, *, for_posting: bool = False) -> Report:
+    if report.hosts:
+        from doctor.render.host_names import scrubbed_pod
+
+        return scrubbed_pod(report, for_posting=for_posting)
+    return scrub(report, local=report.local, for_posting=for_posting)
+
+
 def show(report: Report, format: str) -> None:
-    if format == "terminal" and _wants_colour(sys.stdout):
-        lines = terminal.lines(document(scrub(report, local=report.local)), _width(sys.stdout))
+    if format == "json" and not sys.stdout.isatty():
+        # One line in one write, so that the reports of workers that share a pipe stay apart.
+        _write(json.dumps(report_json(scrubbed(report))) + "\n", sys.stdout)
+    elif format == "terminal" and _wants_colour(sys.stdout):
+        lines = terminal.lines(document(scrubbed(report)), _width(sys.stdout))
         _write_in_colour(lines, sys.stdout)
     else:
         # A file that is being redirected must not fill with the reasons why there is no plan.
@@ -54,7 +65,7 @@ def show_error(message: str, *, as_json: bool = False) -> None:
     with contextlib.suppress(OSError):
         _write(f"xla-doctor: {message}\n", sys.stderr)
         if as_json:
-            _write(json.dumps({"schema": SCHEMA, "findings": [], "error": message}) + "\n", sys.stdout)
+            _write(json.dumps(error_json(message)) + "\n", sys.stdout)
 
 
 @contextlib.contextmanager

@@ -1,0 +1,1 @@
+"""Comparing environments: two days, two people's machines, or the workers of a pod."""
