@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import json
-from typing import Any, NamedTuple
+from typing import Any, Iterable, NamedTuple
 
 from doctor.model import report as model
 from doctor.model.finding import Remedy, Skipped
 from doctor.model.plan import Change
-from doctor.privacy import scrub
 from doctor.probe.this_kernel import in_kernel
 from doctor.render import terminal
 from doctor.render.as_json import report_json
+from doctor.render.blocks import Block
 from doctor.render.document import document
 from doctor.render.for_cell import for_cell
 from doctor.render.html import html
-from doctor.render.output import render
+from doctor.render.output import render, scrubbed
 
 
 class Finding(NamedTuple):
@@ -43,7 +42,7 @@ class Report:
     """What `check`, `explain` and `resolve` return. Print it, or let a notebook display it."""
 
     def __init__(self, report: model.Report) -> None:
-        self._report = scrub(report, local=report.local)
+        self._report = scrubbed(report)
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -79,7 +78,7 @@ class Report:
 
     def to_json(self) -> str:
         """What `--json` prints."""
-        return json.dumps(self.to_dict(), indent=2) + "\n"
+        return render(self._report, "json")
 
     def to_markdown(self) -> str:
         """What `--markdown` prints, for pasting into an issue."""
@@ -90,7 +89,7 @@ class Report:
         return self.ok
 
     def __str__(self) -> str:
-        return terminal.plain(terminal.lines(document(self._report))).rstrip("\n")
+        return terminal.plain(terminal.lines(self._blocks())).rstrip("\n")
 
     def __repr__(self) -> str:
         rules = [found.rule for found in self._report.findings]
@@ -100,5 +99,8 @@ class Report:
         printer.text(str(self))
 
     def _repr_html_(self) -> str:
+        return html(self._blocks())
+
+    def _blocks(self) -> Iterable[Block]:
         blocks = document(self._report)
-        return html(for_cell(blocks) if in_kernel() else blocks)
+        return for_cell(blocks) if in_kernel() else blocks

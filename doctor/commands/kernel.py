@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import sys
 from typing import TYPE_CHECKING, Sequence
 
+from doctor.commands.check import check
 from doctor.commands.diagnose import diagnose
 from doctor.current_index import current_index
 from doctor.model.case import Case
@@ -13,6 +15,7 @@ from doctor.model.report import Report
 from doctor.model.snapshot import Snapshot
 from doctor.probe.launch import TIME_LIMIT, probe
 from doctor.probe.this_kernel import is_this_environment, seen_from_inside
+from doctor.rank import rank
 from doctor.rules.environment.processes import kernel_runtime_started
 from wheel_index.index import Index
 
@@ -35,17 +38,20 @@ def check_kernel(
     index = current_index()
     env = examine_kernel(python, index)
     case, skipped = Case((env,)), []
-    if paths:
-        from doctor.source.read import read_files
-
-        reading = read_files(paths, env, index)
-        case, skipped = Case((env, *reading.snapshots), programs=reading.programs), list(reading.skipped)
     if is_this_environment(env):
         if env.kernel and env.kernel.runtime_started is None:
             skipped.append(Skipped(kernel_runtime_started.info.id, "this torch_xla has no way to tell"))
         if cells:
             from doctor.source.read import CODE
 
-            case = case._replace(programs=(*case.programs, cells._replace(snapshot=env)))
+            case = case._replace(programs=(cells._replace(snapshot=env),))
             skipped += [Skipped(CODE, reason) for reason in cells.unread]
-    return diagnose("check", case, index, ignore, skipped=skipped)
+    report = diagnose("check", case, index, ignore, skipped=skipped)
+    if not paths:
+        return report
+    # A file is judged as a fresh process would run it, whatever state the kernel is in.
+    files = check(paths, python=python or sys.executable, ignore=ignore)
+    findings = rank([*report.findings, *(found for found in files.findings if found.where)])
+    return report._replace(
+        findings=tuple(findings), skipped=tuple(dict.fromkeys((*report.skipped, *files.skipped)))
+    )

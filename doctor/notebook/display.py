@@ -5,16 +5,16 @@ from __future__ import annotations
 from typing import Iterable
 
 from doctor.model.report import Report
-from doctor.privacy import scrub
 from doctor.render import terminal
 from doctor.render.blocks import Block
 from doctor.render.document import document
 from doctor.render.for_cell import MAGIC, for_cell
 from doctor.render.html import html
+from doctor.render.output import scrubbed
 
 
 def show_report(report: Report) -> None:
-    show_blocks(document(scrub(report, local=report.local)))
+    show_blocks(document(scrubbed(report)))
 
 
 def show_blocks(blocks: Iterable[Block]) -> None:

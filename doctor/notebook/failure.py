@@ -17,11 +17,12 @@ from doctor.model.report import Report
 from doctor.model.snapshot import Snapshot
 from doctor.notebook.display import show_blocks
 from doctor.paste.read import read_paste
-from doctor.privacy import scrub
 from doctor.rank import rank
 from doctor.remedy import with_commands
 from doctor.render.blocks import Paragraph
+from doctor.render.output import scrubbed
 from doctor.render.views import findings as findings_view
+from doctor.rules.environment.runtime import xla_not_installed
 from doctor.rules.log._weigh import weigh
 from doctor.rules.outcomes.explain import UNKNOWN_FAILURE
 from doctor.rules.run import run_rules
@@ -29,6 +30,7 @@ from wheel_index.index import Index
 
 _KEPT = 20_000  # characters at each end of a long part of a traceback
 _PROBE_SECONDS = 5.0
+_XLA_NOT_FOUND = "log-xla-not-installed"
 # A fault of one of these kinds often shows as an error of another.
 _OF_THE_PACKAGES = CAUSES[: CAUSES.index("runtime-not-configured")]
 
@@ -43,8 +45,8 @@ def show_brief(error: BaseException) -> None:
     if report.findings and report.findings[0].severity == ERROR:
         first = report.findings[0]
         brief = report._replace(findings=(first._replace(evidence=first.evidence[:1]),))
-        more = Paragraph("From xla-doctor. 'xla-doctor explain' has the evidence.", "quiet")
-        show_blocks([*findings_view.blocks(scrub(brief)), more])
+        more = Paragraph("From xla-doctor. 'xla-doctor explain' has the whole report.", "quiet")
+        show_blocks([*findings_view.blocks(scrubbed(brief)), more])
 
 
 def explain_failure(error: BaseException, ignore: Sequence[str]) -> Report:
@@ -64,9 +66,7 @@ def explain_failure(error: BaseException, ignore: Sequence[str]) -> Report:
 
 def _log_of(error: BaseException, index: Index) -> Log:
     parts = traceback.format_exception(type(error), error, error.__traceback__)
-    # A comment in a frame's line may quote the very error that the line was written to avoid.
-    parts = [re.sub(r"\s#.*", "", part) if part.startswith("  File ") else part for part in parts]
-    text = _ends("".join(map(_ends, parts)), 3 * _KEPT)
+    text = _ends("".join(_without_prose(_ends(part)) for part in parts), 3 * _KEPT)
     log = read_paste(text, index).case.log or Log()
     # It all happened in one environment, and the text's line numbers are not those on the screen.
     return log._replace(
@@ -76,6 +76,15 @@ def _log_of(error: BaseException, index: Index) -> Log:
         ),
         failures=tuple(failure._replace(snapshot=0) for failure in log.failures),
     )
+
+
+def _without_prose(part: str) -> str:
+    """A frame's comment or string may quote the very error that its line was written to avoid or to catch."""
+    if not part.startswith("  File "):
+        return part
+    place, _, code = part.partition("\n")
+    prose = r"""#.*|"[^"\n]*"|'[^'\n]*'"""
+    return place + "\n" + re.sub(prose, lambda found: "" if " " in found[0] else found[0], code)
 
 
 def _ends(text: str, kept: int = _KEPT) -> str:
@@ -88,14 +97,22 @@ def _diagnosis(log: Log, index: Index, ignore: Sequence[str]) -> Report:
     except DoctorError:
         env = Snapshot(origin="paste")  # the traceback alone still tells
     case = Case((env,), log)
-    findings = run_rules(case, index)[0]
+    related = _related(run_rules(case, index)[0], log)
+    ranked = rank(weigh(related, log, attempts=0))
+    report = without_ignored(Report("explain", tuple(ranked), snapshot=env, index_date=index.date), ignore)
+    return report._replace(findings=with_commands(report.findings, case, index))
+
+
+def _related(findings: Sequence[Finding], log: Log) -> list[Finding]:
+    """What the traceback shows, and those faults of the kernel that could have brought it about."""
     signatures = {match.signature for match in log.matches}
+    absent = [found for found in findings if found.rule == xla_not_installed.info.id]
+    if absent and _XLA_NOT_FOUND in signatures:
+        # A log must guess why the import failed. Here it is known.
+        return [absent[0]._replace(severity=ERROR, remedy=Remedy(), needs_install=True)]
     causes = {found.cause for found in findings if found.rule in signatures}
     if not causes.isdisjoint(_OF_THE_PACKAGES):
         causes.update(_OF_THE_PACKAGES)
     if any(failure.kind in ("ImportError", "AttributeError") for failure in log.failures):
         causes.add("restart-needed")
-    related = [found for found in findings if found.cause in causes and found.severity != NOTE]
-    ranked = rank(weigh(related, log, attempts=0))
-    report = without_ignored(Report("explain", tuple(ranked), snapshot=env, index_date=index.date), ignore)
-    return report._replace(findings=with_commands(report.findings, case, index))
+    return [found for found in findings if found.cause in causes and found.severity != NOTE]

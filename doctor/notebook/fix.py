@@ -17,10 +17,9 @@ from doctor.model.finding import NOTE, Finding
 from doctor.model.report import Report
 from doctor.notebook import display, variables
 from doctor.notebook.variables import Variables
-from doctor.privacy import scrub
 from doctor.probe.this_kernel import is_this_environment, seen_from_inside
 from doctor.rank import rank
-from doctor.render.output import progress
+from doctor.render.output import progress, scrubbed
 from doctor.render.views import findings as findings_view
 from doctor.rules.environment.processes import kernel_has_old_package, kernel_runtime_started
 
@@ -69,7 +68,7 @@ def _fix_variables(args: argparse.Namespace, ask: Ask) -> tuple[Variables, Varia
 def _consent(report: Report, wanted: Variables, args: argparse.Namespace, ask: Ask) -> bool | None:
     if args.format == "terminal":
         reasons = tuple(found for found in report.findings if wanted.keys() & found.remedy.variables.keys())
-        display.show_blocks(findings_view.blocks(scrub(report._replace(findings=reasons))))
+        display.show_blocks(findings_view.blocks(scrubbed(report._replace(findings=reasons))))
     return ask(f"In this kernel, {variables.in_words(wanted)}?")
 
 

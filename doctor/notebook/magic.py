@@ -65,7 +65,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
 def _run(
     args: argparse.Namespace, cell: str | None, history: Sequence[str], cell_ids: Mapping[str, str]
 ) -> Report:
-    if args.command == "check" and not getattr(args, "hosts", None):
+    if args.command == "check" and args.hosts is None and args.timeout is None:
         return _check(args, history, cell_ids)
     if args.command == "explain" and args.source == _NO_SOURCE:
         return _explain(args, cell)

@@ -56,7 +56,7 @@ def account(variables: Variables) -> Finding:
     elif readers and not all(name.startswith(_READ_AT_LAUNCH) for name in variables):
         late = f"The import of {listed(readers)} may have read the old values."
     else:
-        advice = "This needs no restart, and a restart undoes it. To keep it, start the notebook with:"
+        advice = "This takes effect at once, and a restart undoes it. To keep it, start the notebook with:"
         return Finding(NOTE, message, (), Remedy(advice, variables=variables), VARIABLES_CHANGED.id)
     remedy = Remedy("Restart the kernel, and run this before any import:", variables=variables)
     return Finding(WARNING, f"{message}, but it needs a restart", (late,), remedy, VARIABLES_CHANGED.id)
