@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from urllib.parse import unquote
 
+from packaging.specifiers import Specifier
 from packaging.utils import canonicalize_name
 
 from doctor.installs.shell import has_variable
@@ -65,6 +66,8 @@ def _requirement(blank: Wanted) -> Wanted:
 
     try:
         found = Requirement(blank.text)
+        for each in found.specifier:
+            Specifier(str(each))  # older releases of packaging let anything pass as a legacy version
     except (ValueError, SyntaxError, RecursionError):  # a marker's strings are read as Python
         return blank._replace(unread=NOT_VALID)
     return blank._replace(

@@ -59,7 +59,7 @@ def _python_line(source: str, start: int, number: int) -> Line:
         if kind == "comment":
             comments.append(token[0])
         elif kind == "code" or (
-            kind == "string" and "f" in source[token.start() - 2 : token.start()].lower()
+            kind == "string" and "f" in source[max(0, token.start() - 2) : token.start()].lower()
         ):
             current[-1] += len(token[0])
         elif kind == "open":

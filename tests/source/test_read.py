@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from doctor.errors import DoctorError
 from doctor.source.read import read_cells, read_files
+from doctor.source.scan import logical_lines
 from tests.snapshots import INDEX, judge
 from tests.source.programs import TPU, found, notebook, write_notebook
 
@@ -83,6 +84,13 @@ def test_a_named_file_that_cannot_be_read_is_an_error(tmp_path, name, content, s
         (tmp_path / name).write_text(content)
     with pytest.raises(DoctorError, match=said):
         read(tmp_path / name)
+
+
+@pytest.mark.parametrize("text", ["f'{1+1+1}'", "x = rf'{1+1+1}'", "1+1+1+1", "f(1, g[1+1+1+1], 2)"])
+def test_a_chain_is_measured_wherever_it_stands(text):
+    """The measure is what keeps the parser of Python 3.8 from crashing."""
+    (line,) = logical_lines(f"{text}\n")
+    assert line.chain >= len("1+1+1+1")
 
 
 def test_a_pipe_is_not_waited_for(tmp_path):
