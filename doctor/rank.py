@@ -12,7 +12,7 @@ def rank(findings: Iterable[Finding]) -> list[Finding]:
     distinct: dict[tuple[str, str, str], Finding] = {}
     for finding in sorted(findings, key=_order):
         # Snapshots of one case often share a fault, while each place in a file is its own.
-        place = finding.where if finding.snapshot is None else ""
+        place = finding.where if finding.snapshot is None or ", line " in finding.where else ""
         distinct.setdefault((finding.rule, finding.message, place), finding)
     return list(distinct.values())
 

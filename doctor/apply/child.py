@@ -9,6 +9,7 @@ import subprocess
 import sys
 from typing import Callable, Mapping, NamedTuple, Sequence
 
+from doctor.child_variables import users_variables
 from doctor.privacy import without_credentials
 
 Say = Callable[[str], None]
@@ -31,10 +32,7 @@ class StagingError(Exception):
 
 def child_variables() -> dict[str, str]:
     """The user's variables, but nothing is imported from the current folder and no bytecode is left."""
-    variables = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1"}
-    folders = variables.pop("PYTHONPATH", "").split(os.pathsep)
-    elsewhere = [folder for folder in folders if os.path.realpath(folder) != os.path.realpath(".")]
-    return {**variables, "PYTHONPATH": os.pathsep.join(elsewhere)} if elsewhere else variables
+    return {**users_variables(), "PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1"}
 
 
 def run(command: Sequence[str], variables: Mapping[str, str], say: Say | None = None) -> Output:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Callable
 
 from doctor.cli.options import add_formats, add_ignore, add_python, add_torch_index
 from doctor.errors import DoctorError
@@ -53,18 +53,31 @@ def run(args: argparse.Namespace) -> Report:
     def ask(question: str) -> bool | None:
         return _ask(question) if _can_ask(args) else None
 
+    def confirm(preview: Report) -> bool | None:
+        from doctor.render.output import render
+
+        return ask(f"{render(preview, 'terminal')}\nApply this plan?")
+
+    return run_with(args, ask, confirm)
+
+
+def run_with(
+    args: argparse.Namespace,
+    ask: Callable[[str], bool | None],
+    confirm: Callable[[Report], bool | None],
+    kernel_pid: int | None = None,
+) -> Report:
+    """A terminal and a notebook differ only in how they `ask` a question and `confirm` a plan."""
     if args.undo or args.free:
         if args.keep or args.constraint or args.torch_index:
             raise DoctorError("--keep, --constraint and --torch-index shape a plan, and this makes none")
         from doctor.commands.undo import free, undo
 
-        return (undo if args.undo else free)(args.python, yes=args.yes, force=args.force, confirm=ask)
+        action = undo if args.undo else free
+        return action(args.python, yes=args.yes, force=args.force, kernel_pid=kernel_pid, confirm=ask)
 
     from doctor.commands.fix import fix
-    from doctor.render.output import progress, render
-
-    def confirm(preview: Report) -> bool | None:
-        return ask(f"{render(preview, 'terminal')}\nApply this plan?")
+    from doctor.render.output import progress
 
     with progress() as say:
         return fix(
@@ -77,6 +90,7 @@ def run(args: argparse.Namespace) -> Report:
             test=not args.no_test,
             force=args.force,
             ignore=args.ignore,
+            kernel_pid=kernel_pid,
             confirm=confirm,
             say=say,
         )

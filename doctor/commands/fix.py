@@ -22,6 +22,7 @@ from doctor.apply.transaction import Order, RolledBack, Stranded
 from doctor.apply.wording import fell_back, verdict_after, with_failure
 from doctor.commands.diagnose import diagnose
 from doctor.commands.ignore import ignored_names
+from doctor.commands.selftest import prove
 from doctor.current_index import current_index
 from doctor.errors import DoctorError
 from doctor.model.applied import CHANGED, UNCHANGED, UNFINISHED, Applied
@@ -34,8 +35,7 @@ from doctor.probe.launch import probe
 from doctor.resolver.request import Request
 from doctor.resolver.resolver import resolve
 from doctor.rules.run import run_rules
-from doctor.selftest.run import import_error, run_selftest
-from doctor.stack import PACKAGES
+from doctor.selftest.run import import_error
 from wheel_index.index import Index
 
 # Shown the plan and the environment, it says whether to go ahead. None: nobody can be asked.
@@ -68,6 +68,7 @@ def fix(
     if env.python is None or not env.python.executable:
         raise DoctorError("the interpreter did not say where it is, so nothing can be installed for it")
     layout = read_layout(env.python.executable)
+    _check_installed(keep, layout)
     folders = folders_of(layout.prefix, layout.version)
     with contextlib.nullcontext() if dry_run else locked(layout.prefix):
         if os.path.isdir(folders.open):
@@ -82,7 +83,7 @@ def fix(
         request = Request(
             env,
             constraints=limits,
-            keep=_for_the_resolver(keep, layout),
+            keep=tuple(keep),
             unusable=tuple(unusable),
             torch_index=torch_index,
         )
@@ -125,9 +126,9 @@ class _Visit(NamedTuple):
         return run_rules(Case((env,)), self.wheels)[0]
 
     def report(self, env: Snapshot, findings: Sequence[Finding], *, test: bool = False) -> Report:
-        result, failures = run_selftest(env, self.wheels, say=self.say) if test else (None, [])
-        report = diagnose("fix", Case((env,)), self.wheels, self.ignore, findings=[*findings, *failures])
-        return report._replace(selftest=result)
+        if test:
+            return prove(env, self.wheels, command="fix", findings=findings, ignore=self.ignore, say=self.say)
+        return diagnose("fix", Case((env,)), self.wheels, self.ignore, findings=findings)
 
 
 class _Trial:
@@ -188,10 +189,12 @@ def _no_bytecode() -> Iterator[None]:
             del os.environ["PYTHONDONTWRITEBYTECODE"]
 
 
-def _for_the_resolver(keep: Sequence[str], layout: Layout) -> tuple[str, ...]:
-    """Any other installed package could only move as a dependency, and the transaction holds it."""
-    others = {found.name for found in distributions_in(layout.path)} - set(PACKAGES) if keep else set()
-    return tuple(name for name in keep if normalise(name) not in others)
+def _check_installed(keep: Sequence[str], layout: Layout) -> None:
+    """A misspelt name would hold nothing."""
+    installed = {found.name for found in distributions_in(layout.path)} if keep else set()
+    for name in keep:
+        if normalise(name) not in installed:
+            raise DoctorError(f"--keep {name}: it is not installed")
 
 
 def _with_plan(report: Report, plan: Plan | None) -> Report:

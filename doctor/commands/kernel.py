@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
-import sys
 from typing import TYPE_CHECKING, Sequence
 
-from doctor.commands.check import check
 from doctor.commands.diagnose import diagnose
+from doctor.commands.examine import examined
 from doctor.current_index import current_index
 from doctor.model.case import Case
 from doctor.model.finding import Skipped
 from doctor.model.report import Report
 from doctor.model.snapshot import Snapshot
-from doctor.probe.launch import TIME_LIMIT, probe
+from doctor.probe.launch import TIME_LIMIT, start
 from doctor.probe.this_kernel import is_this_environment, seen_from_inside
 from doctor.rank import rank
 from doctor.rules.environment.processes import kernel_runtime_started
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def examine_kernel(python: str | None, index: Index, timeout: float = TIME_LIMIT) -> Snapshot:
-    return seen_from_inside(probe(python, index, kernel_pid=os.getpid(), timeout=timeout))
+    return seen_from_inside(examined(start(python, kernel_pid=os.getpid(), timeout=timeout), index))
 
 
 def check_kernel(
@@ -49,8 +48,10 @@ def check_kernel(
     report = diagnose("check", case, index, ignore, skipped=skipped)
     if not paths:
         return report
+    from doctor.commands.files import check_files
+
     # A file is judged as a fresh process would run it, whatever state the kernel is in.
-    files = check(paths, python=python or sys.executable, ignore=ignore)
+    files = check_files(paths, env._replace(kernel=None), index, ignore)
     findings = rank([*report.findings, *(found for found in files.findings if found.where)])
     return report._replace(
         findings=tuple(findings), skipped=tuple(dict.fromkeys((*report.skipped, *files.skipped)))

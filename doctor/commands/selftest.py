@@ -6,13 +6,14 @@ import re
 from typing import Callable, Sequence
 
 from doctor.commands.diagnose import diagnose
+from doctor.commands.examine import examined
 from doctor.commands.ignore import ignored_names
 from doctor.current_index import current_index
 from doctor.model.case import Case
 from doctor.model.finding import ERROR, Finding
 from doctor.model.report import Report
 from doctor.model.snapshot import Snapshot
-from doctor.probe.launch import probe
+from doctor.probe.launch import start
 from doctor.rank import rank
 from doctor.rules.run import run_rules
 from doctor.selftest.run import check_limits, run_selftest
@@ -32,7 +33,7 @@ def selftest(
     check_limits(replicas, timeout)
     ignored_names(ignore)  # a misspelt one should not cost a whole run
     index = current_index()
-    env = probe(python, index, kernel_pid=kernel_pid)
+    env = examined(start(python, kernel_pid=kernel_pid), index)
     return prove(env, index, replicas=replicas, timeout=timeout, ignore=ignore, say=say)
 
 
@@ -50,7 +51,7 @@ def prove(
     """Run the selftest and the rules on a probed environment. `findings` are the command's own."""
     printed: list[str] = []
     result, failures = run_selftest(
-        env, index, replicas=replicas, timeout=timeout, say=say, on_output=printed.append
+        env, replicas=replicas, timeout=timeout, say=say, on_output=printed.append
     )
     if failures and any(printed):
         failures += _cause_in("\n".join(printed), env, index)

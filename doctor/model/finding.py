@@ -51,6 +51,7 @@ class Finding(NamedTuple):
     # The rest steers `rank` and `remedy`, and is not reported.
     symptom: bool = False  # another finding may explain it
     needs_install: bool = False  # other packages cure it: the resolver supplies the commands
+    packages: tuple[str, ...] = ()  # those whose versions it rests on
     unusable: tuple[str, ...] = ()  # installed packages whose files must be replaced, whatever the version
     snapshot: int | None = None  # its place in `Case.snapshots`, where the finding is about one
 

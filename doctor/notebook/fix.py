@@ -6,10 +6,9 @@ import argparse
 import os
 from typing import Callable
 
+from doctor.cli.fix import run_with
 from doctor.commands.diagnose import diagnose
-from doctor.commands.fix import fix
 from doctor.commands.kernel import check_kernel
-from doctor.commands.undo import free, undo
 from doctor.current_index import current_index
 from doctor.errors import DoctorError
 from doctor.model.case import Case
@@ -19,7 +18,7 @@ from doctor.notebook import display, variables
 from doctor.notebook.variables import Variables
 from doctor.probe.this_kernel import is_this_environment, seen_from_inside
 from doctor.rank import rank
-from doctor.render.output import progress, scrubbed
+from doctor.render.output import scrubbed
 from doctor.render.views import findings as findings_view
 from doctor.rules.environment.processes import kernel_has_old_package, kernel_runtime_started
 
@@ -32,10 +31,7 @@ _SEEN_FROM_INSIDE = (kernel_has_old_package.info.id, kernel_runtime_started.info
 def fix_kernel(args: argparse.Namespace) -> Report:
     ask: Ask = display.ask if args.format == "terminal" else lambda question: None
     if args.undo or args.free:
-        if args.keep or args.constraint or args.torch_index:
-            return args.run(args)  # type: ignore[no-any-return]  # which refuses them
-        run = undo if args.undo else free
-        return run(args.python, yes=args.yes, force=args.force, kernel_pid=os.getpid(), confirm=ask)
+        return _fix_packages(args, ask)
 
     before = dict(os.environ)
     changed, left, agreed = _fix_variables(args, ask)
@@ -78,21 +74,7 @@ def _fix_packages(args: argparse.Namespace, ask: Ask) -> Report:
             display.show_report(preview)
         return ask("Apply this plan?")
 
-    with progress() as say:
-        return fix(
-            args.python,
-            dry_run=args.dry_run,
-            yes=args.yes,
-            keep=[name.strip() for given in args.keep for name in given.split(",") if name.strip()],
-            constraints=args.constraint,
-            torch_index=args.torch_index,
-            test=not args.no_test,
-            force=args.force,
-            ignore=args.ignore,
-            kernel_pid=os.getpid(),
-            confirm=confirm,
-            say=say,
-        )
+    return run_with(args, ask, confirm, os.getpid())
 
 
 def _judged_from_inside(report: Report, args: argparse.Namespace) -> Report:

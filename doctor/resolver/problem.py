@@ -8,7 +8,6 @@ from typing import Iterable, NamedTuple
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from doctor.errors import DoctorError
 from doctor.model.install import Wanted
 from doctor.model.snapshot import Package, Snapshot
 from doctor.resolver.request import Request
@@ -67,25 +66,12 @@ def pose(request: Request, target: Target) -> Problem:
     env = request.env._replace(packages={}, binaries=None) if request.fresh else request.env
     demands = [_demand(wanted, adds=True) for wanted in applicable(request.wanted, target) if wanted.name]
     demands += [_demand(wanted) for wanted in applicable(request.constraints, target) if wanted.name]
-    for name in kept_names(request):
+    for name in map(canonicalize_name, request.keep):
         if name in env.packages:
             held = f"--keep {spelt(name)} ({env.packages[name].version})"
             demands.append(Demand(name, "", held, keeps=True))
     stack = tuple(demand for demand in demands if demand.name in PACKAGES)
     return Problem(env, target, stack, frozenset(request.unusable), request.with_xla)
-
-
-def kept_names(request: Request) -> list[str]:
-    names = [canonicalize_name(name.strip()) for given in request.keep for name in given.split(",")]
-    for name in names:
-        if not re.fullmatch(r"[a-z0-9-]+", name):
-            raise DoctorError(f"--keep takes the name of an installed package, not '{name}'")
-        if name not in PACKAGES:
-            advice = "to hold another package, put it in a constraints file"
-            raise DoctorError(f"--keep {name}: it is no package of the TPU stack; {advice}")
-        if request.env.lacks(name):
-            raise DoctorError(f"--keep {name}: it is not installed")
-    return list(names)
 
 
 def applicable(requirements: Iterable[Wanted], target: Target) -> list[Wanted]:

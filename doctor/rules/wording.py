@@ -46,6 +46,7 @@ def about_packages(
         where=where,
         likely=likely,
         needs_install=needs_install,
+        packages=tuple(package.name for package in packages),
         unusable=unusable,
     )
 

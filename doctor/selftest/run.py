@@ -16,7 +16,6 @@ from doctor.selftest.process import run_child
 from doctor.selftest.target import Target, cpu_variables, target_of, users_variables
 from doctor.selftest.transcript import Transcript
 from doctor.selftest.verdict import failure, judge, stopped
-from wheel_index.index import Index
 
 # Importing an old release can wait 100 s for a remote TPU to restart.
 DEFAULT_TIMEOUT = 300.0
@@ -32,7 +31,6 @@ def check_limits(replicas: int | None, timeout: float | None) -> None:
 
 def run_selftest(
     env: Snapshot,
-    index: Index,
     *,
     replicas: int | None = None,
     timeout: float | None = None,

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from typing import NamedTuple
 
+from doctor.child_variables import users_variables
 from doctor.errors import DoctorError
 from doctor.model.snapshot import Snapshot
 
@@ -40,21 +40,6 @@ def _why_a_tpu(env: Snapshot) -> str:
     if "TPU" in (env.variable("XRT_DEVICE_MAP") or ""):
         return "XRT_DEVICE_MAP asks for a TPU"
     return "this machine is set up for a remote TPU" if env.tpu and env.tpu.remote else ""
-
-
-def users_variables() -> dict[str, str]:
-    """The user's own, faults included, except that they may not put the current folder on the path."""
-    variables = dict(os.environ)
-    folders = variables.pop("PYTHONPATH", "").split(os.pathsep)
-    kept = [folder for folder in folders if folder and not _is_current(folder)]
-    return {**variables, "PYTHONPATH": os.pathsep.join(kept)} if kept else variables
-
-
-def _is_current(folder: str) -> bool:
-    try:
-        return os.path.samefile(folder, os.curdir)
-    except OSError:
-        return False
 
 
 def cpu_variables(replicas: int) -> dict[str, str]:

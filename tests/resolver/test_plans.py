@@ -1,6 +1,5 @@
 import pytest
 
-from doctor.errors import DoctorError
 from doctor.installs.requirements import parse_wanted
 from doctor.model.snapshot import Binary, Dependent, System
 from doctor.resolver.request import Request
@@ -109,8 +108,6 @@ def test_keep_and_constraints():
     env = machine("torch==2.8.0 torch-xla==2.9.0")
     assert moves(env, keep=("Torch_XLA",)) == {"torch": "2.9.0"}
     assert moves(env, constraints=("torch-xla!=2.8.1", "torchvision==0.1")) == {"torch-xla": "2.8.0"}
-    with pytest.raises(DoctorError, match="torchvision: it is not installed"):
-        answer(env, keep=("torchvision",))
 
 
 def test_what_a_change_would_break_is_named():

@@ -9,7 +9,7 @@ import pytest
 
 from doctor.model.snapshot import Python
 from doctor.selftest.run import run_selftest
-from tests.snapshots import INDEX, machine
+from tests.snapshots import machine
 
 STANDIN = Path(__file__).parent / "standin"
 
@@ -38,7 +38,7 @@ class Stage:
     def run(self, *args, replicas=None, timeout=120, **setup):
         """The result, and its one finding or None."""
         env = self.set_up(*args, **setup)
-        result, findings = run_selftest(env, INDEX, replicas=replicas, timeout=timeout, say=self.said.append)
+        result, findings = run_selftest(env, replicas=replicas, timeout=timeout, say=self.said.append)
         assert len(findings) == (not result.passed)
         assert not self.survivors()
         return result, findings[0] if findings else None

@@ -102,7 +102,7 @@ def test_a_tpu_that_is_asked_for_and_absent_starts_nothing(stage):
 
 def test_a_tpu_of_unknown_size_uses_what_the_runtime_has(stage, index):
     env = stage.set_up(on="v4-8", variables={"PJRT_DEVICE": "TPU"})._replace(tpu=None)
-    result, _ = run_selftest(env, index)
+    result, _ = run_selftest(env)
     assert (result.passed, result.replicas, result.expected_replicas) == (True, 4, None)
 
 
@@ -123,6 +123,6 @@ def test_a_pods_sum_is_exact_in_bfloat16(stage, index):
         )
         for host in (1, 2)
     ]
-    result, _ = run_selftest(env, index)
+    result, _ = run_selftest(env)
     assert [other.wait(60) for other in others] == [0, 0]
     assert (result.passed, result.world_size, result.sums) == (True, 24, (2**24 - 1,) * 8)

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.source.programs import write_notebook
+from tests.staging import Env, interpreter
 
 LINE = "!pip install https://example.com/torch_xla-1.9-cp37-cp37m-linux_x86_64.whl"
 
@@ -37,3 +38,15 @@ def test_a_missing_file_is_one_line(cli, tmp_path):
     run = cli("check", "gone.ipynb", cwd=tmp_path)
     assert run.returncode == 2
     assert "gone.ipynb" in run.stderr and len(run.stderr.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "severity"), [("%pip install torch_xla==2.9.0", "warning"), ("%pip install accelerate", "error")]
+)
+def test_a_fault_that_the_notebook_itself_cures_is_no_error(cli, tmp_path, line, severity):
+    env = Env(tmp_path / "env", interpreter("3.11"))
+    env.torch("2.9.0")
+    env.torch_xla("2.8.1", imports=["_ZN5torch4goneEv"])
+    write_notebook(tmp_path / "n.ipynb", line)
+    run = cli("check", "n.ipynb", "--json", "--python", env.python, cwd=tmp_path)
+    assert severities(run, "xla-symbols-missing") == [(severity, "")]

@@ -25,5 +25,5 @@ def _what(change: Change) -> str:
     if change.new is None:
         return f"remove {change.old or ''}"
     if change.old is None:
-        return f"add {change.new}"
+        return "add" if change.new == "any" else f"add {change.new}"
     return f"{change.old}, installed anew" if change.old == change.new else f"{change.old} -> {change.new}"

@@ -105,9 +105,12 @@ def kernel_has_old_package(env: Snapshot, index: Index) -> Verdicts:
     replaced = certain or list(env.kernel.replaced)
     if replaced:
         names = listed(dict.fromkeys(spelt(item.package) for item in replaced))
-        yield Finding(
-            ERROR if certain else WARNING,
-            f"This kernel {'still holds' if certain else 'may still hold'} the {names} that pip has replaced",
-            tuple(item.evidence for item in replaced),
-            Remedy(f"{_restart(env)}, then run the cells after the install. Install nothing more."),
-        )
+        if certain:
+            severity, message = ERROR, f"This kernel still holds the {names} that pip has replaced"
+        else:
+            severity, message = (
+                WARNING,
+                f"If this kernel imported {names} before pip ran, it holds the old one",
+            )
+        remedy = Remedy(f"{_restart(env)}, then run the cells after the install. Install nothing more.")
+        yield Finding(severity, message, tuple(item.evidence for item in replaced), remedy)

@@ -86,7 +86,9 @@ def xla_not_installed(env: Snapshot, index: Index) -> Verdicts:
     if not env.probed or not is_absent(env, "torch-xla") or other_stack(env, index):
         return
     if env.tpu and (env.tpu.local or env.tpu.remote):
-        yield Finding(ERROR, "There is a TPU, and torch_xla is not installed", needs_install=True)
+        yield Finding(
+            ERROR, "There is a TPU, and torch_xla is not installed", needs_install=True, packages=_XLA
+        )
     else:
         advice = "'xla-doctor fix' installs it here, and 'xla-doctor resolve' only gives the commands."
         yield Finding(NOTE, "torch_xla is not installed", remedy=Remedy(advice))

@@ -1,0 +1,54 @@
+"""Judging notebooks, scripts and requirements files against an environment."""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from doctor.commands.diagnose import diagnose
+from doctor.model.case import Case
+from doctor.model.finding import ERROR, WARNING, Finding
+from doctor.model.report import Report
+from doctor.model.snapshot import Snapshot
+from doctor.rank import rank
+from doctor.rules.run import run_rules
+from doctor.source.read import read_files
+from wheel_index.index import Index
+
+
+def check_files(paths: Sequence[str], env: Snapshot, index: Index, ignore: Sequence[str]) -> Report:
+    reading = read_files(paths, env, index)
+    case = Case((env, *reading.snapshots), programs=reading.programs)
+    report = diagnose("check", case, index, ignore, skipped=reading.skipped)
+    findings = (
+        _weighed(finding, case, index)
+        for finding in report.findings
+        if not any(program.silences(finding.where, finding.rule, finding.cause) for program in case.programs)
+    )
+    return report._replace(findings=tuple(rank(findings)))
+
+
+def _weighed(finding: Finding, case: Case, index: Index) -> Finding:
+    """The environment's rules do not know that an install line may not run, or that one will cure a fault."""
+    if finding.severity != ERROR or finding.snapshot is None:
+        return finding
+    if finding.snapshot > 0:
+        return finding._replace(severity=WARNING) if finding.likely else finding
+    if finding.needs_install and _installs_cure(finding, case, index):
+        evidence = (*finding.evidence, "The install lines of what was checked will change this.")
+        return finding._replace(severity=WARNING, evidence=evidence)
+    return finding
+
+
+def _installs_cure(finding: Finding, case: Case, index: Index) -> bool:
+    """Whether each file moves a package that the finding is about, and is then free of such errors."""
+
+    def cures(planned: Snapshot | None) -> bool:
+        if planned is None:
+            return False
+        moved = {name for name, package in planned.packages.items() if package.seen and package.sure}
+        errors = [found for found in run_rules(Case((planned,)), index)[0] if found.severity == ERROR]
+        return not moved.isdisjoint(finding.packages) and all(
+            found.cause != finding.cause for found in errors
+        )
+
+    return bool(case.programs) and all(cures(program.snapshot) for program in case.programs)
