@@ -7,13 +7,14 @@ import os
 import time
 from typing import Callable
 
+from doctor.child_variables import users_variables
 from doctor.errors import DoctorError
 from doctor.model.finding import Finding
 from doctor.model.selftest import Selftest
 from doctor.model.snapshot import Snapshot
 from doctor.rules.outcomes import selftest as outcomes
 from doctor.selftest.process import run_child
-from doctor.selftest.target import Target, cpu_variables, target_of, users_variables
+from doctor.selftest.target import Target, cpu_variables, target_of
 from doctor.selftest.transcript import Transcript
 from doctor.selftest.verdict import failure, judge, stopped
 
