@@ -88,7 +88,8 @@ _SECRETS: _Patterns = (
     ),
     (
         ("bearer", "authorization", "cookie"),
-        r"(?i)\b(bearer |authorization['\"]?: ?['\"]?[a-z]{1,12} )(?![a-z]{1,15}\b(?![.~+/=-]\w))[\w.~+/=-]{6,}"
+        r"(?i)\b(bearer |authorization['\"]?: ?['\"]?[a-z]{1,12} )"
+        r"(?![a-z]{1,15}\b(?![.~+/=-]\w))[\w.~+/=-]{6,}"
         r"|\b(cookie['\"]?: ?['\"]?)[^\n'\"]+",
         rf"\1\2{HIDDEN}",
     ),

@@ -17,7 +17,7 @@ from doctor.model.finding import ERROR, WARNING, Finding, Remedy
 from doctor.model.report import Report
 from doctor.model.snapshot import Snapshot
 from doctor.paste.reports import Scan, scan_reports
-from doctor.privacy import scrub_text
+from doctor.privacy import scrub
 from doctor.rank import rank
 from doctor.rules.outcomes.pod import REPORT_UNREAD
 from doctor.rules.run import run_rules
@@ -45,8 +45,8 @@ def diff(sources: Sequence[str], *, pod: bool = False, ignore: Sequence[str] = (
     read = [_read(source) for source in sources]
     envs = [report.snapshot for source in read for report in source.scan.reports]
     unread = [finding for source in read for finding in _unread(source)]
-    if not envs or (len(envs) == 1 and not unread):
-        why = f": {unread[0].message}. {unread[0].evidence[0]} {unread[0].remedy.text}" if unread else ""
+    if len(envs) < 2:
+        why = f". {unread[0].message} ({unread[0].evidence[0].rstrip('.')})" if unread else ""
         raise DoctorError(f"diff needs two reports, and could read {len(envs) or 'none'}{why}")
 
     def kept(findings: Sequence[Finding]) -> list[Finding]:
@@ -142,7 +142,7 @@ def _labels(read: Sequence[_Source], envs: Sequence[Snapshot]) -> list[str]:
             else:
                 labels.append(source.name)
     # Files named after addresses look alike once those are hidden.
-    if len(set(map(scrub_text, labels))) < len(labels):
+    if len(set(scrub(labels, local=False))) < len(labels):
         return [f"{label} ({number})" for number, label in enumerate(labels, 1)]
     return labels
 
@@ -154,9 +154,7 @@ def _named(labels: list[str]) -> str:
 
 def _verdict(part: Diff, total: int, *, whole: bool) -> str:
     reports = count(total, "worker" if part.pod else "report") + ("" if whole else " that could be read")
-    if total == 1:
-        said = "only one report could be read"
-    elif not part.differences:
+    if not part.differences:
         said = f"the {reports} are alike"
     elif part.odd:
         said = f"of {reports}, {_named(list(part.odd))} {'differs' if len(part.odd) == 1 else 'differ'}"

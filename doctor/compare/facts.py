@@ -28,7 +28,7 @@ def facts_of(envs: Sequence[Snapshot], findings: Sequence[Sequence[Finding]]) ->
 
 def _system(env: Snapshot, ram: dict[int | None, str]) -> Facts:
     system, python = env.system, env.python
-    other_python = python and python.implementation != "cpython" and python.implementation
+    other_python = python.implementation if python and python.implementation != "cpython" else ""
     facts = {
         "Python": python and " ".join(filter(None, (other_python, python.version))),
         "system": " ".join(filter(None, (system.os, system.machine))),

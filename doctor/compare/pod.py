@@ -64,10 +64,10 @@ def _must_agree(rule: RuleInfo, subject: str, values: list[str | None], name: Na
     odd = outside_largest(sides.values())
     if odd:
         message = f"{subject} on {name(odd)} differs from the rest of the pod"
-        advice = f"The rest have {by_size[0]}. Install the same on every worker."
     else:
         message = f"{subject} differs among the workers of the pod"
-        advice = "Install the same on every worker: 'xla-doctor resolve' gives the commands."
+    # The majority may be the ones that are wrong.
+    advice = f"Install one {subject} on every worker: 'xla-doctor resolve' gives a set that works."
     evidence = tuple(f"{name(sides[value])}: {value}" for value in by_size)
     return [rule.finding(ERROR, message, evidence, Remedy(advice))]
 

@@ -6,12 +6,14 @@ import html
 import json
 import re
 from collections import deque
+from itertools import islice
 from typing import Any, Callable, Iterator, Tuple
 
 Span = Tuple[int, int]
 
 _LONGEST = 500_000
 _LONGEST_MENDED = 60_000
+_MOST_LINES = 3_000
 # What ssh and gcloud say. It goes to another stream, so it can land in the middle of a line.
 _CHATTER = (
     r"(?:SSH: Attempting to connect to |Warning: Permanently added |##### Command execution on "
@@ -37,7 +39,7 @@ def take_object(
         spans[0] = (after, end)
         return data, start + length
 
-    lines = list(_lines(text, spans))
+    lines = list(islice(_lines(text, spans), _MOST_LINES))
     prefix = text[max(0, start - 200) : start].rpartition("\n")[2]
     for parts in _readings([text[low:high] for low, high in lines], prefix):
         data, length = _decode("".join(parts))

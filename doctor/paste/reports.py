@@ -15,9 +15,9 @@ from doctor.privacy import mask_addresses
 from wheel_index.records import RecordError
 
 _Q = r'(?:"|&quot;|[“”])'  # as a web page or a word processor leaves a quotation mark
+_TOP_KEY = rf"(?:schema|xla_doctor|command|findings|skipped|index_date|snapshot){_Q}"
 # A brace that opens a report, or that ends a line and opens no value of another object.
-_START = rf'\{{(?:(?=\s{{0,40}}{_Q}(?:schema|command){_Q})|(?<!  \{{)(?<!": \{{)(?=[ \r]{{0,3}}$))'
-_FIRST_KEY = rf"(?:schema|findings){_Q} ?:"
+_START = rf'\{{(?:(?=\s{{0,40}}{_Q}{_TOP_KEY})|(?<!  \{{)(?<!": \{{)(?=[ \r]{{0,3}}$))'
 _HEADING = r"(?<!#)### [✗!✓ix+?] |^[> ]{0,20}[✗!✓ix+?] xla-doctor "
 # A report has each of these once, so those that are left over count the reports that were not read.
 _TRACES = (
@@ -27,7 +27,9 @@ _TRACES = (
 )
 _LONGEST_PROSE = 20_000
 _MOST_REPORTS = 5_000
-_MOST_MENDED = 300
+# These bound the time that a text full of false starts can take.
+_MOST_MENDED = 500
+_MOST_FAILURES = 100
 
 
 class Stored(NamedTuple):
@@ -82,22 +84,25 @@ def scan_reports(text: str) -> Scan:
 
 def _objects(text: str) -> tuple[list[tuple[dict[str, Any], Span]], deque[Span]]:
     """The reports' JSON objects, and the parts of the text that belong to none."""
-    first_key = re.compile(_FIRST_KEY)
+    top_key = re.compile(_TOP_KEY)
     braces = (brace.start() for brace in islice(re.finditer(_START, text, re.MULTILINE), 20 * _MOST_REPORTS))
-    starts = list(islice((at for at in braces if first_key.search(text, at, at + 4000)), _MOST_REPORTS))
+    starts = list(islice((at for at in braces if top_key.search(text, at, at + 4000)), _MOST_REPORTS))
     objects = []
     rest: deque[Span] = deque()
-    end, mended = len(text), 0
+    end, mended, failures = len(text), 0, 0
     # From the last to the first: once a report that was printed into another is out, the other is whole.
     for start in reversed(starts):
-        rest.appendleft((start, rest.popleft()[1] if rest and rest[0][0] == end else end))
+        tries_hard = failures < _MOST_FAILURES
+        rest.appendleft((start, rest.popleft()[1] if tries_hard and rest and rest[0][0] == end else end))
         end = start
         found = take_object(text, rest, _is_report)
-        if found is None and mended < _MOST_MENDED:
+        if found is None and tries_hard and mended < _MOST_MENDED:
             mended += 1
             found = take_object(text, rest, _is_report, mend=True)
         if found:
             objects.append((found[0], (start, found[1])))
+        else:
+            failures += 1
     rest.appendleft((0, end))
     return objects[::-1], rest
 

@@ -7,7 +7,7 @@ import re
 from doctor.model.finding import Finding
 from doctor.model.hosts import Hosts
 from doctor.model.report import Report
-from doctor.privacy import scrub, without_credentials
+from doctor.privacy import scrub
 
 _MOST_NAMED = 8
 
@@ -20,8 +20,8 @@ def scrubbed_pod(report: Report, *, for_posting: bool) -> Report:
     if for_posting:
         nameless = tuple(host._replace(name="", said="") for host in asked)
         return report._replace(hosts=report.hosts._replace(asked=nameless))
-    asked = tuple(host._replace(said=without_credentials(host.said)) for host in asked)
-    hosts = report.hosts._replace(asked=asked)
+    named = tuple(host._replace(name=given.name) for host, given in zip(report.hosts.asked, asked))
+    hosts = report.hosts._replace(asked=named)
     return report._replace(hosts=hosts, findings=tuple(_named(each, hosts) for each in report.findings))
 
 

@@ -191,3 +191,9 @@ def test_the_command(cli, tmp_path):
     ]:
         failed = cli("diff", *args, cwd=tmp_path)
         assert (failed.returncode, message in failed.stderr) == (2, True)
+
+
+def test_files_named_after_addresses_stay_apart(run):
+    report = run(**{"10.0.0.2.json": printed(worker()), "10.0.0.3.json": printed(worker(xla="2.8.1"))})
+    groups = json.loads(render(report, "json"))["diff"]["groups"]
+    assert [group["reports"] for group in groups] == [["<host>.json (1)"], ["<host>.json (2)"]]

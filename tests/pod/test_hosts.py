@@ -52,6 +52,8 @@ def test_the_odd_worker_is_named_and_an_unreachable_one_loses_nothing(pod, check
     assert [each["where"] for each in run.json["findings"] if each["rule"] == "libtpu-off-pin"] == [
         "host 2 (10.130.0.7)"
     ]
+    assert [host["name"] for host in part["asked"]] == hosts.split(",")
+    assert "Connection refused" in part["asked"][2]["said"]
     assert len(find_reports(run.stdout)) == 2
     assert "hosts 1, 4 (alpha.pod7, delta-w3)" in check(hosts).stdout
 

@@ -56,7 +56,8 @@ def test_format_1_fits_the_schema():
 def test_sorted_keys_wrapped_lines_and_added_fields():
     line = json.dumps({**json.loads(JSON), "snapshot": {**STORED, "later": 1}, "later": {}})
     wrapped = "\n".join(line[at : at + 80] for at in range(0, len(line), 80))
-    for text in (json.dumps(json.loads(JSON), indent=4, sort_keys=True), f"{wrapped}\n$ "):
+    backwards = json.dumps(dict(reversed(json.loads(JSON).items())))
+    for text in (json.dumps(json.loads(JSON), indent=4, sort_keys=True), backwards, f"{wrapped}\n$ "):
         assert find_reports(text)[0].snapshot == find_reports(JSON)[0].snapshot
 
 
