@@ -7,6 +7,6 @@ import sys
 if sys.path[0] in ("", os.getcwd()):
     del sys.path[0]
 
-from doctor.cli.main import main
+from doctor.cli.main import script
 
-sys.exit(main())
+sys.exit(script())

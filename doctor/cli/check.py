@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING
 
 from doctor.cli import options
 from doctor.commands.check import check
 from doctor.errors import DoctorError
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from doctor.model.report import Report
 

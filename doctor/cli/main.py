@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import os
 import sys
-from typing import NoReturn, Sequence
 
 from doctor.errors import DoctorError
 from doctor.version import __version__
+
+TYPE_CHECKING = False  # so that the probe need not wait for `typing`
+if TYPE_CHECKING:
+    from typing import Any, NoReturn, Sequence
 
 COMMANDS = {
     "check": "judge this environment, and any notebooks, scripts or requirements files",
@@ -27,6 +31,10 @@ INTERRUPTED = 130
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # Asking the terminal for its width would import shutil on every run.
+        super().__init__(formatter_class=lambda prog: argparse.HelpFormatter(prog, width=80), **options)
+
     def error(self, message: str) -> NoReturn:
         raise DoctorError(f"{message} (see '{self.prog} --help')")
 
@@ -75,6 +83,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         advice = "This is a bug in xla-doctor; XLA_DOCTOR_DEBUG=1 shows where."
         return _fail(f"{type(error).__name__}: {error}. {advice}", argv)
+    return code
+
+
+def script() -> int:
+    """`main`, for a process that ends with it."""
+    code = main()
+    gc.freeze()  # Nothing needs collecting any more, and looking would take a twentieth of a check.
     return code
 
 

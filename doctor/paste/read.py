@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from typing import NamedTuple
 
+from doctor.errors import DoctorError
 from doctor.model.case import Case
 from doctor.model.log import Log
 from doctor.model.snapshot import Snapshot
@@ -13,7 +14,7 @@ from doctor.paste.clean import clean
 from doctor.paste.code import find_scripts
 from doctor.paste.matching import find_matches
 from doctor.paste.notebook import read_notebook
-from doctor.paste.reports import find_reports
+from doctor.paste.reports import scan_reports
 from doctor.paste.text import Text
 from doctor.paste.tracebacks import find_failures, places_where_xla_ran
 from doctor.paste.workload import find_workload
@@ -29,15 +30,14 @@ class Paste(NamedTuple):
 
 def read_paste(pasted: str, index: Index) -> Paste:
     notebook = read_notebook(pasted)
-    plain, stored = _without_reports(clean(notebook.text if notebook else pasted))
+    plain, stored, unread = _without_reports(clean(notebook.text if notebook else pasted))
     text = Text(plain)
     matches, failures = find_matches(text), find_failures(text)
     attempts = find_attempts(text, sorted(at for at, _ in (*failures, *matches)), index)
-    unread: tuple[str, ...] = ()
     if len(attempts) > MOST_ATTEMPTS:
         # What happened after them is still read, but is tied to no environment.
         attempts[-1] = attempts[-1]._replace(snapshot=Snapshot(origin="paste"))
-        unread = (f"only the versions of the first {MOST_ATTEMPTS} attempts were read",)
+        unread += (f"only the versions of the first {MOST_ATTEMPTS} attempts were read",)
     starts = [attempt.start for attempt in attempts]
 
     def attempt_at(at: int) -> int:
@@ -62,9 +62,15 @@ def read_paste(pasted: str, index: Index) -> Paste:
     )
 
 
-def _without_reports(text: str) -> tuple[str, list[Snapshot]]:
+def _without_reports(text: str) -> tuple[str, list[Snapshot], tuple[str, ...]]:
     """A report quotes errors in its prose, which must not pass for a log. Its lines stay, empty."""
-    reports = find_reports(text)
+    scan = scan_reports(text)
+    reports = scan.reports
+    if scan.refused and not reports:
+        raise DoctorError(f"the xla-doctor report in this text cannot be read: {scan.refused[0]}")
+    unread = tuple(
+        f"an xla-doctor report in this text was not read: {why}" for why in dict.fromkeys(scan.unread)
+    )
     parts, at = [], 0
     for report in reports:
         start = max(at, report.start)
@@ -73,4 +79,4 @@ def _without_reports(text: str) -> tuple[str, list[Snapshot]]:
     snapshots = [report.snapshot for report in reports][:MOST_ATTEMPTS]
     if len(snapshots) > 1:
         snapshots = [env._replace(label=f"report {number}") for number, env in enumerate(snapshots, 1)]
-    return ("".join([*parts, text[at:], "\n"]) if reports else text), snapshots
+    return ("".join([*parts, text[at:], "\n"]) if reports else text), snapshots, unread

@@ -8,7 +8,6 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from doctor import stack
-from doctor.errors import DoctorError
 from doctor.model.snapshot import Snapshot, load_snapshot
 from doctor.paste.embedded import Span, take_object
 from doctor.privacy import mask_addresses
@@ -44,14 +43,6 @@ class Scan(NamedTuple):
     reports: tuple[Stored, ...] = ()
     unread: tuple[str, ...] = ()  # for each report that gave no snapshot, why
     refused: tuple[str, ...] = ()  # those of `unread` that are whole, and not of a form that can be read
-
-
-def find_reports(text: str) -> list[Stored]:
-    """Raises `DoctorError` where the only snapshots are of a form that cannot be read."""
-    scan = scan_reports(text)
-    if scan.refused and not scan.reports:
-        raise DoctorError(f"the xla-doctor report in this text cannot be read: {scan.refused[0]}")
-    return list(scan.reports)
 
 
 def scan_reports(text: str) -> Scan:

@@ -36,7 +36,7 @@ def render(report: Report, format: str) -> str:
         from doctor.render.plan_files import plan_file
 
         return plan_file(report, format)
-    return terminal.plain(terminal.lines(document(report), _width(sys.stdout)))
+    return terminal.plain(_terminal_lines(report))
 
 
 def scrubbed(report: Report, *, for_posting: bool = False) -> Report:
@@ -52,8 +52,7 @@ def show(report: Report, format: str) -> None:
         # One line in one write, so that the reports of workers that share a pipe stay apart.
         _write(json.dumps(report_json(scrubbed(report))) + "\n", sys.stdout)
     elif format == "terminal" and _wants_colour(sys.stdout):
-        lines = terminal.lines(document(scrubbed(report)), _width(sys.stdout))
-        _write_in_colour(lines, sys.stdout)
+        _write_in_colour(_terminal_lines(scrubbed(report)), sys.stdout)
     else:
         # A file that is being redirected must not fill with the reasons why there is no plan.
         failed = format in ("cell", "requirements") and not report.plan
@@ -78,6 +77,15 @@ def progress() -> Iterator[Callable[[str], None]]:
             _write(one_line(scrub_text(text)) + "\n", sys.stderr)
 
     yield say
+
+
+def _terminal_lines(report: Report) -> list[terminal.Line]:
+    blocks = document(report)
+    if report.local and report.snapshot and report.snapshot.kernel:
+        from doctor.render.for_cell import for_cell
+
+        blocks = list(for_cell(blocks))
+    return terminal.lines(blocks, _width(sys.stdout))
 
 
 def _wants_colour(stream: TextIO) -> bool:

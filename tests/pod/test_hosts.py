@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from doctor.commands.explain import explain_text
-from doctor.paste.reports import find_reports
+from doctor.paste.reports import scan_reports
 from tests.pod.conftest import free_port
 from tests.schema import valid
 from tests.staging import write
@@ -54,7 +54,7 @@ def test_the_odd_worker_is_named_and_an_unreachable_one_loses_nothing(pod, check
     ]
     assert [host["name"] for host in part["asked"]] == hosts.split(",")
     assert "Connection refused" in part["asked"][2]["said"]
-    assert len(find_reports(run.stdout)) == 2
+    assert len(scan_reports(run.stdout).reports) == 2
     assert "hosts 1, 4 (alpha.pod7, delta-w3)" in check(hosts).stdout
 
     posted = check(hosts, "--markdown").stdout

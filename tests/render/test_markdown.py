@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 from doctor.model.finding import Finding, Remedy
 from doctor.model.plan import Plan
 from doctor.model.snapshot import Binary, MissingLibrary
-from doctor.paste.reports import find_reports
+from doctor.paste.reports import scan_reports
 from doctor.render.blocks import Code, Group, Heading, Paragraph, Quote, Table
 from doctor.render.issue import LIMIT
 from doctor.render.markdown import markdown
@@ -75,7 +75,7 @@ def test_it_stays_under_the_limit_with_the_first_finding_the_plan_and_the_snapsh
     assert "No. 0" in text
     assert "the plan" in text
     assert ("did not fit here" in text) == (many > 1)
-    assert find_reports(text)[0].snapshot.packages == worker().packages
+    assert scan_reports(text).reports[0].snapshot.packages == worker().packages
 
 
 def test_a_huge_snapshot_is_shortened_and_still_shows_the_fault():
@@ -84,6 +84,6 @@ def test_a_huge_snapshot_is_shortened_and_still_shows_the_fault():
     env = worker()._replace(binaries=(binary,))
     text = printed(env, "markdown")
     assert len(text) < LIMIT
-    again = report_of(find_reports(text)[0].snapshot)
+    again = report_of(scan_reports(text).reports[0].snapshot)
     assert again.findings[0].rule == report_of(env).findings[0].rule
     assert again.exit_code == 1

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from doctor.commands.explain import explain_text
 from doctor.errors import DoctorError
 from doctor.model.snapshot import load_snapshot
-from doctor.paste.reports import find_reports, scan_reports
+from doctor.paste.reports import scan_reports
 from doctor.render.as_json import snapshot_json
 from doctor.render.output import render
 from tests.reporting import printed, report_of, worker
@@ -58,7 +58,7 @@ def test_sorted_keys_wrapped_lines_and_added_fields():
     wrapped = "\n".join(line[at : at + 80] for at in range(0, len(line), 80))
     backwards = json.dumps(dict(reversed(json.loads(JSON).items())))
     for text in (json.dumps(json.loads(JSON), indent=4, sort_keys=True), backwards, f"{wrapped}\n$ "):
-        assert find_reports(text)[0].snapshot == find_reports(JSON)[0].snapshot
+        assert scan_reports(text).reports[0].snapshot == scan_reports(JSON).reports[0].snapshot
 
 
 def test_a_log_beside_a_report_is_still_read():
@@ -70,13 +70,13 @@ def test_a_log_beside_a_report_is_still_read():
 def test_a_newer_snapshot_asks_for_a_newer_doctor_unless_another_can_be_read():
     newer = MARKDOWN.replace('"version":1', '"version":2')
     with pytest.raises(DoctorError, match="needs a newer xla-doctor"):
-        find_reports(newer)
-    assert len(find_reports(newer + JSON)) == 1
+        explain_text(newer)
+    assert len(scan_reports(newer + JSON).reports) == 1
 
 
 def test_what_explain_pieced_together_does_not_come_back_as_probed():
     pieced = render(explain_text("Successfully installed torch-2.6.0 torch_xla-2.9.0"), "json")
-    assert find_reports(pieced)[0].snapshot.origin == "paste"
+    assert scan_reports(pieced).reports[0].snapshot.origin == "paste"
 
 
 def _places(value, path=()):
@@ -117,3 +117,8 @@ def test_a_wrong_value_is_read_or_refused(path, value):
 def test_a_report_that_is_cut_short_is_whole_or_counted(text, data):
     scan = scan_reports(text[: data.draw(st.integers(60, len(text)))] + "\n" + printed(worker()))
     assert len(scan.reports) + len(scan.unread) == 2
+
+
+def test_explain_says_that_a_report_was_cut_short():
+    skipped = explain_text(JSON[: len(JSON) // 2]).skipped
+    assert any("report in this text was not read" in skip.reason for skip in skipped)
