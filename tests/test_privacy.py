@@ -13,7 +13,7 @@ from doctor.model.finding import Finding, Remedy
 from doctor.model.report import Report
 from doctor.privacy import mask_addresses, scrub, scrub_text, without_credentials
 from doctor.render.output import progress, render, show_error
-from tests.staging import Env, needs_linux
+from tests.staging import Env, needs_linux, write
 
 FORMATS = ("terminal", "json", "markdown", "html")
 SECRETS = st.text(string.ascii_letters + string.digits, min_size=24, max_size=40).map(lambda s: f"Zq7{s}")
@@ -59,6 +59,16 @@ CARRIERS = [
     "{}@acme.com",
     "me@{}:~$ python",
     "{}.c.project.internal",
+    "train.py --hf_token {}",
+    "%env HF_TOKEN {}",
+    "the password is {}",
+    "wandb: Appending key {}",
+    "wandb.login(key='{}')",
+    "Authorization: {}",
+    "sk_live_{}",
+    "git@{}.example:team/x.git",
+    "cannot connect to {}.acme.com:8470",
+    "/home/users/{}/venv",
 ]
 
 
@@ -156,6 +166,10 @@ def test_a_real_check_on_a_machine_full_of_secrets(cli, tmp_path, form):
         "Unexpected token: else; pad_token='<pad>', max_tokens=4096, use_auth_token=True",
         "hf_hub_download_with_retries task-specific-parameters-here threading.local torch.internal",
         "the bearer of this, forward pass: failed, Authorization: not granted",
+        "tokenizer.pad_token = tokenizer.eos_token, --pad_token end --token --verbose",
+        "missing key encoder_layer_12_weight, the token 1234567890123 is unknown, key wav2vec2",
+        "/opt/hf_Llama-3-8B-env/bin/python hf_wav2vec2_pretraining",
+        "x-12.4.5.8.dist-info y-1.2.3.4 GLIBCXX_3.4.2.1 tpu.py:12 client.cc:80 storage.googleapis.com:443",
         "/root/.local/lib /usr/local/lib /home/linuxbrew/.linuxbrew /home/jupyter/x",
     ],
 )
@@ -171,6 +185,10 @@ def test_innocent_text_stays(text):
         ("ipv6:fd20:1:2::5 on t1v-n-0a1b2c3d-w-0", "ipv6:<host> on <host>"),
         ("/home/zoe/v:/home/bob/v", "~/v:/home/<user>/v"),
         ("/tmp/pytest-of-zoe/x on zoes-box7", "/tmp/pytest-of-${USER}/x on <host>"),
+        ("ipv6:%5B2001:db8::5%5D:8470 2001:DB8::5", "ipv6:%5B<host>%5D:8470 <host>"),
+        ("libtpu: 10.128.0.6, worker-34.1.2.3, tpu_10.1.2.3", "libtpu: <host>, worker-<host>, tpu_<host>"),
+        ("pid 7 (hf_AbCdEfGhIjKl), ghp_cut_short_1", "pid 7 (****), ****"),
+        ("https://dl.acme.example/AbCd1234EfGh5678/x.whl", "https://<host>/****/x.whl"),
         ("bob@10.0.0.2: Permission denied", "${USER}@<host>: Permission denied"),
     ],
 )
@@ -190,6 +208,35 @@ def test_a_user_or_host_named_like_a_word_garbles_nothing(monkeypatch, name):
 def test_such_a_name_is_hidden_where_it_is_a_name(monkeypatch):
     monkeypatch.setenv("USER", "max")
     assert scrub_text("user max wrote /scratch/max/x") == "user ${USER} wrote /scratch/${USER}/x"
+
+
+def test_a_variable_holds_a_secret_unless_it_only_tells_of_one(monkeypatch):
+    for name, value in {
+        "AUTH_TYPE": "installed",
+        "MY_APITOKEN": "swordfish",
+        "KAGGLE_USERNAME": "zed99",
+    }.items():
+        monkeypatch.setenv(name, value)
+    assert scrub_text("zed99 installed swordfish") == "<user> installed ****"
+
+
+@needs_linux
+def test_a_folder_named_home_hides_no_file_and_no_environment(tmp_path):
+    script = write(tmp_path / "home" / "train.py")
+    python = Env(tmp_path / "home" / "env7").python
+    write(tmp_path / "home" / "bob" / "train.py")
+    assert scrub_text(f"{script}:3").endswith("/home/train.py:3")
+    assert scrub_text(f"Use '{python} -m pip'").endswith("/home/env7/bin/python -m pip'")
+    assert scrub_text(f"{tmp_path}/home/bob/train.py").endswith("/home/<user>/train.py")
+
+
+@needs_linux
+def test_a_command_in_the_home_of_another_runs_by_way_of_path(tmp_path, monkeypatch):
+    python = write(tmp_path / "home/bob/venv/bin/python", executable=True)
+    remedy = Remedy(commands=((str(python), "-m", "pip"),))
+    assert scrub(remedy).commands[0][0].endswith("/home/<user>/venv/bin/python")
+    monkeypatch.setenv("PATH", str(python.parent))
+    assert scrub(remedy).commands == (("python", "-m", "pip"),)
 
 
 def test_only_a_command_that_stays_on_this_machine_keeps_a_private_index():
@@ -215,6 +262,7 @@ def test_an_address_variable_keeps_only_its_shape(value, shape):
 
 
 def test_a_plain_report_compiles_no_pattern(monkeypatch):
-    monkeypatch.setattr(sys.modules["doctor.privacy"], "re", None)
+    for part in ("machines", "patterns", "person", "tokens"):
+        monkeypatch.setattr(sys.modules[f"doctor.privacy.{part}"], "re", None)
     text = "torch_xla is in /usr/lib/python3/dist-packages"
     assert scrub_text(text) == text
