@@ -37,6 +37,7 @@ class Stored(NamedTuple):
     end: int  # of the whole report in the text, its prose included
     markdown: bool = False
     tangled: bool = False  # another report lay inside it, so the two may have swapped their ends
+    hosts: tuple[int, ...] = ()  # from `check --hosts`: the numbers of the hosts that it stands for
 
 
 class Scan(NamedTuple):
@@ -60,11 +61,13 @@ def scan_reports(text: str) -> Scan:
         has_prefix = text.startswith(" {\n", start - 1)  # which tells its lines from the others'
         tangled, previous_end = start < previous_end and not has_prefix, max(end, previous_end)
         try:
-            snapshots = [_distrusted(load_snapshot(each)) for each in _snapshots_in(data)]
+            snapshots = [
+                (_distrusted(load_snapshot(each["snapshot"])), _hosts(each)) for each in _holders(data)
+            ]
         except RecordError as error:
             refused.append(str(error))
             continue
-        reports += [Stored(snapshot, begin, end, markdown, tangled) for snapshot in snapshots]
+        reports += [Stored(env, begin, end, markdown, tangled, hosts) for env, hosts in snapshots]
         if not snapshots:
             failed.append(f"it could not run: {data['error']}" if "error" in data else "it has no snapshot")
     left = "".join(text[start:end] for start, end in rest)
@@ -108,11 +111,18 @@ def _heading_before(text: str, low: int, start: int) -> int:
     return max((heading.start() for heading in headings), default=start)
 
 
-def _snapshots_in(data: dict[str, Any]) -> list[Any]:
-    """A report on several hosts has one for each group of equal hosts."""
+def _holders(data: dict[str, Any]) -> list[dict[str, Any]]:
+    """What holds a snapshot. A report on several hosts has one for each group of equal hosts."""
     groups = data["hosts"].get("groups") if isinstance(data.get("hosts"), dict) else None
     holders = groups if isinstance(groups, list) else [data]
-    return [holder["snapshot"] for holder in holders if isinstance(holder, dict) and "snapshot" in holder]
+    return [holder for holder in holders if isinstance(holder, dict) and "snapshot" in holder]
+
+
+def _hosts(holder: dict[str, Any]) -> tuple[int, ...]:
+    numbers = holder.get("hosts")
+    if not isinstance(numbers, list) or not all(type(number) is int for number in numbers):
+        return ()
+    return tuple(number for number in numbers[:_MOST_REPORTS] if 0 < number <= _MOST_REPORTS)
 
 
 def _distrusted(env: Snapshot) -> Snapshot:

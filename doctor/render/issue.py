@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from typing import Sequence
 
+from doctor.model.hosts import EqualHosts
 from doctor.model.report import Report
-from doctor.model.snapshot import Snapshot
 from doctor.render.as_json import SCHEMA, snapshot_json
 from doctor.render.blocks import Block, Code, Folded, Group, Heading, Paragraph, Quote, Table
 from doctor.render.document import document
@@ -80,17 +80,18 @@ def _cut(block: Block, longest: int, most: int) -> Block:
     return block
 
 
-def _snapshots(report: Report) -> list[Snapshot]:
+def _snapshots(report: Report) -> list[EqualHosts]:
+    """That of one machine stands for no hosts."""
     if report.hosts:
-        return [group.snapshot for group in report.hosts.groups]
-    return [report.snapshot] if report.snapshot and report.local else []
+        return list(report.hosts.groups)
+    return [EqualHosts((), report.snapshot)] if report.snapshot and report.local else []
 
 
-def _folded(snapshots: Sequence[Snapshot]) -> str:
+def _folded(snapshots: Sequence[EqualHosts]) -> str:
     shown: list[Block] = []
     room = _SNAPSHOT_ROOM
-    for snapshot in snapshots:
-        texts = (_stored(_shortened(snapshot_json(snapshot), *sizes)) for sizes in _SNAPSHOT_SIZES)
+    for hosts, snapshot in snapshots:
+        texts = (_stored(_shortened(snapshot_json(snapshot), *sizes), hosts) for sizes in _SNAPSHOT_SIZES)
         text = next((text for text in texts if len(text) < room), None)
         if text is None:
             shown.append(
@@ -102,11 +103,12 @@ def _folded(snapshots: Sequence[Snapshot]) -> str:
     return markdown([Folded("Snapshot, for xla-doctor explain and diff", tuple(shown))]) if shown else ""
 
 
-def _stored(snapshot: object) -> str:
+def _stored(snapshot: object, hosts: tuple[int, ...]) -> str:
     """ASCII on one line, without "<", "&" or "`": nothing for an editor or a sanitiser to reflow or mend."""
-    text = json.dumps(
-        {"schema": SCHEMA, "xla_doctor": __version__, "snapshot": snapshot}, separators=(",", ":")
+    part = (
+        {"hosts": {"groups": [{"hosts": hosts, "snapshot": snapshot}]}} if hosts else {"snapshot": snapshot}
     )
+    text = json.dumps({"schema": SCHEMA, "xla_doctor": __version__, **part}, separators=(",", ":"))
     return text.translate({ord(mark): f"\\u{ord(mark):04x}" for mark in "<>&`\x7f"})
 
 

@@ -106,6 +106,49 @@ def test_the_output_of_a_whole_pod(run, mix):
     assert sorted(len(group.reports) for group in report.diff.groups) == [1, 3]
 
 
+NAMELESS = [worker(libtpu="0.0.17" if n == 2 else "0.0.21", on=None) for n in range(4)]
+
+
+@pytest.mark.parametrize("form", ["line", "json"])
+@pytest.mark.parametrize(
+    ("banner", "prefix"),
+    [
+        ("SSH: Attempting to connect to worker {}...\n", ""),
+        ("=== Worker {} ===\nWelcome\n", ""),
+        ("", "[worker {}] "),
+        ("", "t1v-n-0a1b2c3d-w-{}: "),
+        ("", "{}: "),
+    ],
+)
+def test_the_text_around_a_report_names_its_worker(run, banner, prefix, form):
+    def output(n):
+        lines = printed(NAMELESS[n], form).splitlines(keepends=True)
+        return banner.format(n) + "".join(prefix.format(n) + line for line in lines)
+
+    report = run(out="".join(map(output, (2, 0, 3, 1))))
+    assert (report.exit_code, report.diff.odd) == (1, ("worker 2",))
+
+
+def test_alternating_lines_are_named_by_their_prefixes(run):
+    streams = ([f"[{n}] {line}\n" for line in printed(NAMELESS[n], "json").splitlines()] for n in (2, 0, 1))
+    text = "".join(itertools.chain(*itertools.zip_longest(*streams, fillvalue="")))
+    assert run(out=text).diff.odd == ("worker 2",)
+
+
+def test_a_silent_worker_is_named_by_the_banners(run):
+    outputs = [printed(NAMELESS[0]), "xla-doctor: command not found\n", *map(printed, NAMELESS[2:])]
+    report = run(out="".join(call + text for call, text in zip(CALLS.splitlines(keepends=True), outputs)))
+    assert report.diff.odd == ("worker 2",)
+    assert report.findings[1].evidence[1] == "Nothing is known of worker 1."
+
+
+def test_calls_that_all_come_first_name_no_worker(run):
+    failed = "##### Command execution on worker {} failed with exit status 1. Continuing.\n"
+    report = run(out=CALLS + "".join(printed(env) + failed.format(n) for n, env in enumerate(NAMELESS)))
+    assert report.diff.odd == ("report 3",)
+    assert "TPU_WORKER_ID=" in report.findings[0].remedy.text
+
+
 def test_a_report_printed_into_another_is_read_with_a_warning(run):
     first, *rest = map(printed, POD)
     report = run(out=first[:300] + "".join(rest) + first[300:])

@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from doctor.commands.diff import diff
 from doctor.commands.explain import explain_text
 from doctor.paste.reports import scan_reports
 from tests.pod.conftest import free_port
@@ -61,6 +62,10 @@ def test_the_odd_worker_is_named_and_an_unreachable_one_loses_nothing(pod, check
     assert "libtpu on host 2 differs" in posted
     assert [name for name in (*hosts.split(","), "127.0.0.1") if name in posted] == []
     assert "libtpu-off-pin" in [finding.rule for finding in explain_text(posted).findings]
+    for stored in (posted, run.stdout):
+        (pod.folder / "stored").write_text(stored, encoding="utf-8")
+        again = diff([str(pod.folder / "stored")])
+        assert again.findings[0].message == "libtpu on host 2 differs from the rest of the pod"
 
 
 def test_a_command_is_given_only_for_the_host_that_it_is_right_for(pod, check):
