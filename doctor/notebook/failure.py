@@ -6,6 +6,7 @@ import re
 import traceback
 from typing import Sequence
 
+from doctor import stack
 from doctor.commands.ignore import without_ignored
 from doctor.commands.kernel import examine_kernel
 from doctor.current_index import current_index
@@ -30,6 +31,7 @@ from wheel_index.index import Index
 
 _KEPT = 20_000  # characters at each end of a long part of a traceback
 _PROBE_SECONDS = 5.0
+_UNDER_EVERYTHING = ("torch", "torch-xla", "libtpu", "libtpu-nightly")
 _XLA_NOT_FOUND = "log-xla-not-installed"
 # A fault of one of these kinds often shows as an error of another.
 _OF_THE_PACKAGES = CAUSES[: CAUSES.index("runtime-not-configured")]
@@ -38,10 +40,11 @@ _OF_THE_PACKAGES = CAUSES[: CAUSES.index("runtime-not-configured")]
 def show_brief(error: BaseException) -> None:
     """The likeliest cause, where the traceback shows a known one. Otherwise nothing is even probed."""
     index = current_index()
-    log = _log_of(error, index)
+    text = _traceback_of(error)
+    log = _log_of(text, index)
     if not log.matches:
         return
-    report = _diagnosis(log, index, ())
+    report = _diagnosis(text, log, index, ())
     if report.findings and report.findings[0].severity == ERROR:
         first = report.findings[0]
         brief = report._replace(findings=(first._replace(evidence=first.evidence[:1]),))
@@ -51,7 +54,8 @@ def show_brief(error: BaseException) -> None:
 
 def explain_failure(error: BaseException, ignore: Sequence[str]) -> Report:
     index = current_index()
-    report = _diagnosis(_log_of(error, index), index, ignore)
+    text = _traceback_of(error)
+    report = _diagnosis(text, _log_of(text, index), index, ignore)
     name = type(error).__name__
     if report.findings:
         first = report.findings[0]
@@ -64,9 +68,12 @@ def explain_failure(error: BaseException, ignore: Sequence[str]) -> Report:
     return report._replace(findings=(unknown,), verdict="xla-doctor explain: no known cause")
 
 
-def _log_of(error: BaseException, index: Index) -> Log:
+def _traceback_of(error: BaseException) -> str:
     parts = traceback.format_exception(type(error), error, error.__traceback__)
-    text = _ends("".join(_without_prose(_ends(part)) for part in parts), 3 * _KEPT)
+    return _ends("".join(_without_prose(_ends(part)) for part in parts), 3 * _KEPT)
+
+
+def _log_of(text: str, index: Index) -> Log:
     log = read_paste(text, index).case.log or Log()
     # It all happened in one environment, and the text's line numbers are not those on the screen.
     return log._replace(
@@ -91,16 +98,29 @@ def _ends(text: str, kept: int = _KEPT) -> str:
     return text if len(text) <= 2 * kept else f"{text[:kept]}\n{text[-kept:]}"
 
 
-def _diagnosis(log: Log, index: Index, ignore: Sequence[str]) -> Report:
+def _diagnosis(text: str, log: Log, index: Index, ignore: Sequence[str]) -> Report:
     try:
         env = examine_kernel(None, index, _PROBE_SECONDS)
     except DoctorError:
         env = Snapshot(origin="paste")  # the traceback alone still tells
-    case = Case((env,), log)
+    case = Case((_as_far_as_involved(env, text),), log)
     related = _related(run_rules(case, index)[0], log)
     ranked = rank(weigh(related, log, attempts=0))
     report = without_ignored(Report("explain", tuple(ranked), snapshot=env, index_date=index.date), ignore)
     return report._replace(findings=with_commands(report.findings, case, index))
+
+
+def _as_far_as_involved(env: Snapshot, text: str) -> Snapshot:
+    """A replaced package is no cause of a failure that neither names it nor rests on it."""
+    if env.kernel is None or not env.kernel.replaced:
+        return env
+    involved = tuple(
+        item
+        for item in env.kernel.replaced
+        if item.package in _UNDER_EVERYTHING
+        or (stack.PACKAGES.get(item.package) or item.package) in text.lower()
+    )
+    return env._replace(kernel=env.kernel._replace(replaced=involved))
 
 
 def _related(findings: Sequence[Finding], log: Log) -> list[Finding]:

@@ -51,7 +51,7 @@ def show(report: Report, format: str) -> None:
     if format == "json" and not sys.stdout.isatty():
         # One line in one write, so that the reports of workers that share a pipe stay apart.
         _write(json.dumps(report_json(scrubbed(report))) + "\n", sys.stdout)
-    elif format == "terminal" and _wants_colour(sys.stdout):
+    elif format == "terminal" and _wants_colour(sys.stdout, _is_under_kernel(report)):
         _write_in_colour(_terminal_lines(scrubbed(report)), sys.stdout)
     else:
         # A file that is being redirected must not fill with the reasons why there is no plan.
@@ -81,17 +81,22 @@ def progress() -> Iterator[Callable[[str], None]]:
 
 def _terminal_lines(report: Report) -> list[terminal.Line]:
     blocks = document(report)
-    if report.local and report.snapshot and report.snapshot.kernel:
+    if _is_under_kernel(report):
         from doctor.render.for_cell import for_cell
 
         blocks = list(for_cell(blocks))
     return terminal.lines(blocks, _width(sys.stdout))
 
 
-def _wants_colour(stream: TextIO) -> bool:
+def _is_under_kernel(report: Report) -> bool:
+    return bool(report.local and report.snapshot and report.snapshot.kernel)
+
+
+def _wants_colour(stream: TextIO, under_kernel: bool) -> bool:
     if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
         return False
-    return stream.isatty() or bool(os.environ.get("FORCE_COLOR"))
+    # ipykernel sets FORCE_COLOR for all that it starts, even for `!xla-doctor check > file`.
+    return stream.isatty() or (bool(os.environ.get("FORCE_COLOR")) and not under_kernel)
 
 
 def _width(stream: TextIO) -> int:

@@ -51,6 +51,8 @@ def test_a_restart_is_needed_only_for_what_was_imported_and_then_replaced(start,
     failure = kernel.run("from accelerate import Accelerator", fails=True)
     assert failure.error == "ImportError"
     assert "the cause of the ImportError is restart-needed" in kernel.run("%xla_doctor explain").text
+    kernel.run("import no_such_module", fails=True)
+    assert "no known cause" in kernel.run("%xla_doctor explain").text
 
     pip(compiled("torch", "2.9.0"))
     assert "still holds the torch and accelerate" in kernel.check()[OLD]["message"]
@@ -70,6 +72,11 @@ def test_versions_that_never_agreed_need_no_restart_and_files_that_are_gone_do(e
     assert OLD not in kernel.check()
     kernel.run("%pip uninstall --yes --quiet accelerate")
     assert "whose files are gone" in kernel.check()[OLD]["evidence"][0]
+
+
+def test_a_report_that_a_cell_sends_to_a_file_has_no_colour(start, tmp_path):
+    start(FORCE_COLOR="1").run(f"!xla-doctor check > '{tmp_path}/report.txt'")
+    assert (tmp_path / "report.txt").read_text(encoding="utf-8")[1:].startswith(" xla-doctor check: ")
 
 
 def test_this_kernel_holds_the_tpu(tpu, machine, start):
