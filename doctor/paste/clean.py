@@ -33,17 +33,24 @@ _NOTEBOOK_LINE = re.compile(r'\n +"(.*\\n)",?(?=\n)')
 _ENTITY = re.compile(r"&(?:amp;)?#?\w{2,8};")
 _DATE = r"(?:\d{4}[-/]\d\d[-/]\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d|[ ]UTC)?"
 _PREFIX = re.compile(
-    rf"""\n(?=[\d>\[(#\ ])(?:
+    rf"""\n(?=[\d>\[(#\ EJFMASOND])(?:
         \ {{0,3}}>(?!>>\ )                                # quoting
       | \[{_DATE}\]
       | {_DATE}:?
-      | \[(?:rank|default|worker|task|replica)?[ ]?\d{{1,5}}(?:,\d{{1,5}})?\](?:<std(?:out|err)>)?:?
+      | [A-Z][a-z][a-z]\ {{1,2}}\d\d?\ {_DATE}\ \S{{1,64}}\ \S{{1,64}}:      # syslog
+      | E\ \ (?=\ )                                       # pytest
+      | \[(?i:rank|default|worker|task|replica|host|process)?[ :_-]?\d{{1,5}}(?:,\d{{1,5}})?\](?:<std(?:out|err)>)?:?
       | \(\w{{1,40}}\ pid=\d{{1,9}}[^()\n]{{0,40}}\)      # Ray
       | \d{{1,6}}\.\ds\s{{1,4}}\d{{1,7}}(?=\s)            # Kaggle's log
       | \#\d{{1,3}}\ \d{{1,5}}\.\d{{1,3}}(?=\ )           # Docker
       | \d{{1,4}}:(?=\ )                                  # Slurm
     )\ ?""",
     re.VERBOSE,
+)
+# Prefixes that may start with any letter: of Docker Compose, and of `gh run view --log`.
+_LABELS = (
+    ("1  | ", re.compile(r"\n[\w.-]{1,60}[-_]\d{1,2} {1,40}\| ")),
+    ("\t20", re.compile(r"\n[^\t\n]{1,100}\t[^\t\n]{1,100}\t(?=20\d\d-\d\d-\d\dT)")),
 )
 _MOST_PREFIXES = 6
 
@@ -87,6 +94,9 @@ def _clean_piece(text: str) -> str:
     if "](" in text:
         text = _FRAME_LINK.sub(r"\1", text)
     text = text.replace("\\_", "_")  # Markdown's escape
+    for sign, label in _LABELS:
+        if sign in text:
+            text = label.sub("\n", text)
     for _ in range(_MOST_PREFIXES):
         text, stripped = _PREFIX.subn("\n", text)
         if not stripped:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import heapq
 import re
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Iterator
 
 from doctor.model.log import Match
 from doctor.paste.text import Text
-from doctor.paste.tracebacks import caller_at, is_source_around_a_frame
+from doctor.paste.tracebacks import caller_at, is_only_source
 from doctor.signatures.load import Context, Signature, signatures
 from doctor.signatures.wording import Wording, wordings
 
@@ -46,22 +46,35 @@ class _Search:
     def first(self, signature: Signature) -> tuple[int, Match] | None:
         if not all(map(self._wordings, (signature.says, *(context.says for context in signature.when)))):
             return None
+        matches = self._borne_out(signature)
+        best = next(matches, None)
+        if best is None:
+            return None
+        match, caller = best
+        # A loose wording may start at a mention further up, in another post even: one within it is closer.
+        if b"\n" in match[0].strip():
+            within = takewhile(lambda each: each[0].start() < match.end(), matches)
+            match, caller = next((each for each in within if b"\n" not in each[0][0].strip()), best)
+        evidence = (self.text.quote(*match.span()),)
+        return match.start(), Match(signature.id, evidence, self._values(match), caller)
+
+    def _borne_out(self, signature: Signature) -> Iterator[tuple[re.Match[bytes], str | None]]:
+        """The matches whose surroundings fit, each with the package that raised it."""
         for match in self._matches(signature.says):
-            if is_source_around_a_frame(self.text, match.start()):
+            if is_only_source(self.text, match.start()):
                 continue
-            spans = {name: match.span(name) for name in match.groupdict()}
-            values = {name: self.text.plain[start:end] for name, (start, end) in spans.items()}
             if not all(self._holds(context, match) for context in signature.when):
                 continue
             if any(self._holds(context, match) for context in signature.unless):
                 continue
             caller = caller_at(self.text, match.start())
-            own = values.get("module", "").partition(".")[0].lower()
+            own = self._values(match).get("module", "").partition(".")[0].lower()
             callers = [own if name == "itself" else name for name in signature.called_by]
             if not callers or caller in callers:
-                evidence = (self.text.quote(*match.span()),)
-                return match.start(), Match(signature.id, evidence, values, caller)
-        return None
+                yield match, caller
+
+    def _values(self, match: re.Match[bytes]) -> dict[str, str]:
+        return {name: self.text.plain[slice(*match.span(name))] for name in match.groupdict()}
 
     def _wordings(self, says: tuple[str, ...]) -> list[Wording]:
         if says not in self.possible:

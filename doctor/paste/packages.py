@@ -40,13 +40,16 @@ _NAME_AND_VERSION = re.compile(
     rf"(?: {{0,3}}[(\[][^()\n]{{0,40}}[)\]])?(?P<link>[\s:=]{{1,80}}|-)v?(?P<version>{_VERSION})".encode()
 )
 _WHEEL = re.compile(r"([A-Za-z_]+)-([^-/\s]+)-((?:cp|py)\d+[\w.]*-\w+-[\w.]+)\.whl$")
-_LIST_START = re.compile(rb"[\s+#-]*(?:\d{1,2}[.)] +)?(?:name: +)?|.*\[conda\] +")
+# A logger's level stays on its line, since signatures tell notices from errors by it.
+_LOGGER = rb"(?:.{0,30}\b(?:debug|info|warning|error|[iwe]\d{4})\b(?:.{0,60}\]|[\w. -]{0,40} -|:\w+:|:|\]))?"
+_LIST_START = re.compile(_LOGGER + rb"[\s+#-]*(?:\d{1,2}[.)] +)?(?:name: +)?|.*\[conda\] +")
 # The entry before, in a list that has lost its line ends.
 _AFTER_AN_ENTRY = re.compile(rb"(?:\[pip3?\]|\w(?:==|:? +)\d+\.[\w.+]+) +$")
 _LIST_END = re.compile(rb"[\s,;]*(?:$|[(\[#<]|/|\S+==|[\w.-]+ +\d+\.\d|\S+ +\S+ *$|\S*\d\S* *$)")
 _ANOTHER_VERSION = re.compile(rb" *(?:[&,/~-]|->|and|or|to|vs\.?) *v?\d+\.\d")
 _NOT_IN_USE = re.compile(
     rb"(?:requires?|requirement|depends on|from|for|installation:|uninstall\w+|build|but) +$"
+    rb"|\b(?:plan|plans|planning|want|wants|like|going|hope) to (?:\w+ +){1,3}$"
 )
 
 
@@ -85,8 +88,12 @@ def _named_versions(text: Text) -> Iterator[Sighting]:
             match = _NAME_AND_VERSION.search(text.folded, max(0, hit.start() - 8), hit.end() + 80)
             if match and match.start() <= hit.start():
                 found[match.start()] = match
-    for match in found.values():
+    mention_ends = None
+    for _, match in sorted(found.items()):
         kind = _kind(text, match)
+        if kind == LISTED and mention_ends == match.start() - 1 and text.plain[match.start() - 1] == " ":
+            kind = MENTIONED  # "I use torch==2.5.1 torch_xla==2.3.0" is one sentence
+        mention_ends = match.end() if kind == MENTIONED else None
         if kind:
             sure = kind in (LISTED, INSTALLED)
             package = _package(match["name"].decode(), match["version"].decode(), sure=sure)
@@ -109,9 +116,12 @@ def _kind(text: Text, match: re.Match[bytes]) -> str | None:
     if match["label"] and match["name"] == b"tensorflow":
         return None  # an environment block says so of tensorflow-cpu too
     if _ANOTHER_VERSION.match(after):
-        return MENTIONED
+        # In a sentence, either may be the one that goes with the rest.
+        return MENTIONED if match["label"] else None
     if match["label"] and (b":" in match["link"] or b"__" in match["label"]):
         return LISTED
+    if match["link"].startswith(b"   ") and _LIST_END.match(after):
+        return LISTED  # in columns, whatever stands before it
     if _AFTER_AN_ENTRY.search(before[-60:]) or (_LIST_START.fullmatch(before) and _LIST_END.match(after)):
         return INSTALLED if before.strip() == b"+" and match["link"] == b"==" else LISTED  # uv's report
     return MENTIONED

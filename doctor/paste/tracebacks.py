@@ -19,6 +19,13 @@ _PACKAGE = re.compile(rb"-packages[/\\](?:[^/\\]+\.egg[/\\])?(\w+)|[/\\](torch_x
 _GO_BETWEEN = re.compile(rb"(?:importlib|ctypes)[/\\]\w+$|torch[/\\]_ops$")
 _IMPORT = re.compile(rb"\n[ \d>-]*import (\w+)[\w. ]*\n\s*\w+error: *$")
 _EXCEPTION_NAME = re.compile(r"(?:[A-Z][A-Za-z]{0,60})?(?:Error|Exception)$")
+# A line of code, up to a place in one of its strings. IPython numbers the lines around a frame.
+_CODE = re.compile(
+    r""" +\d+ +(?:raise |f?['"])| *raise [\w.]+\( *f?['"]| *except \(?[\w.]*$"""
+    r"""|.*\b(?:raises|assertRaises\w*)\(| +(?:if|elif|and|or|assert|return) [^'"]{0,40}['"][^'"]*$| *if ['"]$"""
+)
+# One that starts with an exception's name is output, as in a notebook's JSON.
+_STRING = re.compile(r""" +f?['"](?![\w.]*(?:Error|Exception)\b)""")
 # Each of these says that a process died, and nothing of why.
 _ONLY_A_DEATH = re.compile(
     rb"terminated with|terminated abruptly|socket closed|connection reset by peer|exited unexpectedly"
@@ -44,9 +51,17 @@ def caller_at(text: Text, at: int) -> str | None:
     return last_import[1].decode() if last_import else None
 
 
-def is_source_around_a_frame(text: Text, at: int) -> bool:
-    """IPython shows the lines near each frame, and one of them may hold a message that was never raised."""
-    return bool(re.match(r" +\d+ +(?:raise |f?['\"])", text.plain[text.line_start(at) : at]))
+def is_only_source(text: Text, at: int) -> bool:
+    """Whether this place is in code that words, catches or tests a message, and was not seen to raise it."""
+    start = text.line_start(at)
+    before, above = text.plain[start:at], text.plain[text.line_start(max(0, start - 1)) : start]
+    # The line below a frame did run, and a traceback may have been cut off there.
+    if _FRAME.search(text.folded, start - len(above), at):
+        return False
+    continues_a_call = re.search(r"""(?:[(\[]|^\s+f?["'].*["'],?) *(?:#.*)?$""", above)
+    return bool(
+        _CODE.match(before) or (continues_a_call and _STRING.match(before + text.plain[at : at + 40]))
+    )
 
 
 def find_failures(text: Text) -> list[tuple[int, Failure]]:

@@ -50,7 +50,8 @@ def wordings(quotes: tuple[str, ...]) -> tuple[Wording, ...]:
     for quote in quotes:
         parts = [part.split("|") if odd % 2 else [part] for odd, part in enumerate(_CHOICE.split(quote))]
         for chosen in itertools.product(*parts):
-            text = " ".join(fold("".join(chosen)).decode().split())
+            made = "".join(chosen)
+            text = " ".join(fold(made).decode().split()) + "'" * made.endswith("'")
             whole_words = re.sub(r"[a-z]*\{[a-z]*\}(?:[a-z]*\{[a-z]*\})*[a-z]*", " ", text)
             found.append(Wording(text, frozenset(words_in(whole_words.encode()))))
     return tuple(found)
@@ -68,8 +69,9 @@ def _compile(text: str) -> re.Pattern[bytes]:
     parts = []
     for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""]):
         if token == " ":
-            between_words = _is_word(before) and _is_word(after)
-            parts.append(r"\s{1,100}" if between_words else "")
+            parts.append(_space(before, after))
+        elif token == "'":  # only a closing one is left, where a name must end
+            parts.append(r"(?!\w|\.\w)")
         elif token in _MARKS or not token.startswith("{"):
             part = _MARKS.get(token, re.escape(token))
             if not _is_word(token) and token != "...":
@@ -86,6 +88,15 @@ def _compile(text: str) -> re.Pattern[bytes]:
     if tokens[-1][-1].isalnum():
         parts.append("(?![a-z0-9])")
     return re.compile("".join(parts).encode(), re.DOTALL)
+
+
+def _space(before: str, after: str) -> str:
+    if _is_word(before) and _is_word(after):
+        return r"\s{1,100}"
+    # A stretch of anything must not take half of a word: 'torch' is not 'torchvision', nor OOM in bloom.
+    if after == "..." and before[-1].isalpha():
+        return "(?![a-z])"
+    return "(?<![a-z])" if before == "..." and after[0].isalpha() else ""
 
 
 def _is_word(token: str) -> bool:

@@ -201,3 +201,29 @@ def test_pasted_text_stays_text_in_the_reply():
     assert "<img" not in page and "<a " not in page and "a" * 30 not in page
     terminal = render(report, "terminal")
     assert "[bold]b[/bold]" in terminal and "\x9b" not in terminal and "\x07" not in terminal
+
+
+def test_a_failure_is_not_tied_to_a_mention_in_the_post_above():
+    refused = "ERROR: torch_xla-1.9-cp37-cp37m-linux_x86_64.whl is not a supported wheel on this platform."
+    finding = explain_text(f"[a]\n\ntorch_xla==2.7.0\n\n[b]\n\n{refused}").findings[0]
+    assert finding.evidence[0] == f"line 7: {refused}"
+    assert finding.where.startswith("attempt 2")
+
+
+def test_a_line_is_quoted_once():
+    closed = "E " + "x" * 90 + " tf_logging.cc:11] Failed to meet rendezvous 'start': Socket closed (14)"
+    text = f"{closed}\nException: process 1 terminated with signal SIGKILL\nRAM fills up"
+    lines = [line.partition(":")[0] for line in explain_text(text).findings[0].evidence]
+    assert lines == ["line 2", "line 1"]
+
+
+@pytest.mark.parametrize(
+    ("sentence", "causes"),
+    [
+        ("I installed torch==2.5.1 torch_xla==2.3.0 and the kernel dies.", ["torch-xla-mismatch"]),
+        ("We use torch 2.4 and plan to move to torch_xla 2.6.", [None]),
+        ("I tried torch_xla 2.5, 2.6 and nightly, with torch 2.6.", [None]),
+    ],
+)
+def test_a_sentence_pairs_only_what_ran_together(sentence, causes):
+    assert [finding.cause for finding in explain_text(sentence).findings] == causes

@@ -28,11 +28,17 @@ WAYS = {
     "bracketed timestamps": each_line(lambda line: f"[2025-03-04 10:11:12,345] {line}"),
     "ranks": each_line(lambda line: f"[rank3]: {line}"),
     "ray": each_line(lambda line: f"(Worker pid=4012) {line}"),
+    "named ranks": each_line(lambda line: f"[Worker-3] {line}"),
+    "syslog": each_line(lambda line: f"Mar  4 10:11:12 host-0 python[81]: {line}"),
+    "compose": each_line(lambda line: f"trainer-1  | {line}"),
+    "gh run": each_line(lambda line: f"test\tRun tests\t2025-03-04T10:11:12.1234567Z {line}"),
+    "pytest": each_line(lambda line: f"E   {line}"),
     "kaggle log": each_line(lambda line: f"12.5s 31 {line}"),
 }
 # These lose the layout that code depends on.
 LOSSY_WAYS = {
     "bullets": each_line(lambda line: f"• {line}" if line[:1].isalpha() else line),
+    "logger": each_line(lambda line: f"2025-03-04 10:11:12,345 - train - INFO - {line}"),
     "flattened": lambda text: text.replace("\n", " "),
     "eight processes": each_line(lambda line: "\n".join(f"[rank{rank}]: {line}" for rank in range(8))),
 }

@@ -18,6 +18,19 @@ from wheel_index.versions import within
 
 # Smaller weights explain nothing, and would send the reader the wrong way.
 _TELLING_GIGABYTES = 3
+_ALIKE = 0.8
+
+
+def is_a_slip(match: Match, index: Index) -> bool:
+    """A misspelt name, by Python's own suggestion, and not one that any release is known to have had."""
+    if "meant" not in match.values:
+        return False
+    from difflib import SequenceMatcher  # slow to import, and `check` loads this module
+
+    module, name, meant = (match.values[key] for key in ("module", "name", "meant"))
+    known = any(api.name == f"{module}.{name}" for api in index.apis)
+    alike = abs(len(name) - len(meant)) < 2 and SequenceMatcher(None, name, meant).ratio() >= _ALIKE
+    return alike and not known and match.caller is None
 
 
 def with_details(finding: Finding, signature: Signature, match: Match, case: Case, index: Index) -> Finding:

@@ -48,7 +48,10 @@ def weigh(findings: list[Finding], log: Log, attempts: int) -> list[Finding]:
 
 
 def _with_evidence(finding: Finding, more: tuple[str, ...]) -> Finding:
-    return finding._replace(evidence=tuple(dict.fromkeys((*finding.evidence, *more)))[:_MOST_EVIDENCE])
+    # Two signatures may quote different stretches of one line.
+    quoted = {line.partition(":")[0] for line in finding.evidence}
+    new = (line for line in more if line.partition(":")[0] not in quoted)
+    return finding._replace(evidence=(*finding.evidence, *new)[:_MOST_EVIDENCE])
 
 
 def _confirmed(logged: Finding, judged: Finding) -> Finding:

@@ -9,7 +9,7 @@ from doctor.model.finding import Finding, Remedy
 from doctor.model.log import Log, Match
 from doctor.model.rule import RuleInfo
 from doctor.rules.define import Rule, Verdicts
-from doctor.rules.log._details import with_details
+from doctor.rules.log._details import is_a_slip, with_details
 from doctor.signatures.load import Signature, signatures
 from doctor.signatures.wording import as_example
 from wheel_index.index import Index
@@ -20,7 +20,9 @@ _MOST_EXAMPLES = 6
 def _check(signature: Signature, case: Case, index: Index) -> Verdicts:
     log = case.log or Log()
     for match in log.matches:
-        if match.signature == signature.id and not _gives_way(signature, match, log):
+        if match.signature == signature.id and not (
+            _gives_way(signature, match, log) or is_a_slip(match, index)
+        ):
             yield with_details(_finding(signature, match), signature, match, case, index)
 
 
