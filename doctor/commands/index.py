@@ -14,7 +14,7 @@ from doctor.storage import write_atomically
 from doctor.textfile import decode, read_text
 from doctor.units import count
 from wheel_index.index import Index
-from wheel_index.load import parse_index
+from wheel_index.load import load_shipped, parse_index, with_missing_behaviours
 from wheel_index.records import RecordError, to_json
 from wheel_index.validate import problems
 
@@ -32,7 +32,7 @@ def show_index() -> Report:
 def update_index(source: str) -> Report:
     """Take the index at a URL or in a file. Unless it is sound and newer, the one in force stays."""
     current, new = current_index(), _validated(source)
-    if new == current:
+    if with_missing_behaviours(new, load_shipped()) == current:
         return Report("index", verdict=f"The index of {new.date} is already in use", index_date=new.date)
     if new.date < current.date:
         raise DoctorError(f"that index is of {new.date}, older than the one in use, of {current.date}")

@@ -7,7 +7,8 @@ from typing import Sequence
 
 from doctor.current_index import current_index
 from doctor.errors import DoctorError
-from doctor.installs.requirements import parse_wanted, read_requirements
+from doctor.model.finding import WARNING, Finding, Remedy
+from doctor.model.install import Install
 from doctor.model.plan import Plan
 from doctor.model.report import Report
 from doctor.model.snapshot import Python, Snapshot, System, Tpu
@@ -15,8 +16,10 @@ from doctor.probe.launch import probe
 from doctor.rank import rank
 from doctor.resolver import resolver
 from doctor.resolver.request import Request
+from doctor.resolver.user_files import read_argument, read_whole
+from doctor.rules.outcomes.resolve import PLAN_DEPARTS
 from doctor.stack import spelt
-from doctor.units import listed
+from doctor.units import count, listed
 from wheel_index.index import Index
 
 _ANY_TPU = Tpu(chips=None)
@@ -35,11 +38,11 @@ def resolve(
 ) -> Report:
     index = current_index()
     env = _environment(index, python, python_version, glibc, tpu)
-    files = [read_requirements(path) for path in requirement_files]
-    limits = [read_requirements(path) for path in constraint_files]
+    files = [read_whole(path) for path in requirement_files]
+    limits = [read_whole(path) for path in constraint_files]
     request = Request(
         env,
-        wanted=(*map(parse_wanted, requirements), *(item for file in files for item in file.wanted)),
+        wanted=(*map(read_argument, requirements), *(item for file in files for item in file.wanted)),
         constraints=(
             *(item for file in (*files, *limits) for item in file.constraints),
             *(item for file in limits for item in file.wanted),
@@ -49,6 +52,8 @@ def resolve(
         find_links=tuple(link for file in files for link in file.find_links),
     )
     plan, findings = resolver.resolve(request, index)
+    if plan:
+        findings += _left_out([*files, *limits], request, plan)
     verdict = _verdict(plan, env)
     return Report(
         "resolve", tuple(rank(findings)), (), verdict, index_date=index.date, planned=True, plan=plan
@@ -92,6 +97,21 @@ def _described_tpu(text: str, index: Index) -> Tpu:
         known = f"--tpu takes {listed([*names, 'node', 'none'], 'or')}, with or without a size such as -8"
         raise DoctorError(f"{index.not_known(f'the TPU {text!r}')}: {known}")
     return Tpu(kind.chips, kind.generation.name, kind.replicas)
+
+
+def _left_out(files: Sequence[Install], request: Request, plan: Plan) -> tuple[Finding, ...]:
+    """What the user's files tell pip, and the plan's commands do not."""
+    lines = [f"--index-url {file.index_url}" for file in files if file.index_url]
+    lines += [f"--extra-index-url {url}" for file in files for url in file.extra_index_urls]
+    lines += ["--pre" for file in files if file.pre]
+    others = sorted({item.name for item in request.constraints if item.name} - set(plan.requirements))
+    if others:
+        lines.append(f"The constraints on {count(len(others), 'package')} that the plan does not name.")
+    if not lines:
+        return ()
+    message = "The commands leave out some of what your files tell pip"
+    advice = "Add it to the last command if your other packages need it."
+    return (PLAN_DEPARTS.finding(WARNING, message, tuple(dict.fromkeys(lines)), Remedy(advice)),)
 
 
 def _verdict(plan: Plan | None, env: Snapshot) -> str:

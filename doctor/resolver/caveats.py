@@ -8,21 +8,28 @@ from packaging.utils import canonicalize_name
 
 from doctor.model.derived import build_of
 from doctor.model.finding import NOTE, WARNING, Finding, Remedy
-from doctor.resolver.choice import WorkingSet
-from doctor.resolver.problem import Problem, marker_holds
-from doctor.rules.outcomes.resolve import PLAN_BREAKS, PLAN_LINK, PLAN_UNTRIED
+from doctor.model.install import Wanted
+from doctor.resolver.choice import COMPILED, WorkingSet
+from doctor.resolver.problem import Problem, build_asked, marker_holds
+from doctor.resolver.torch_index import build_from
+from doctor.rules.outcomes.resolve import PLAN_BREAKS, PLAN_DEPARTS, PLAN_LINK, PLAN_UNTRIED
 from doctor.stack import spelt
 from doctor.units import count
-from wheel_index.compatibility import COMPANIONS
+from wheel_index.compatibility import COMPANIONS, LIBTPUS
 from wheel_index.index import Index
-from wheel_index.versions import allows
+from wheel_index.versions import allows, base
 
 
-def caveats(working: WorkingSet, problem: Problem, index: Index, torch_index: str | None) -> list[Finding]:
+def caveats(
+    working: WorkingSet, problem: Problem, wanted: list[Wanted], index: Index, torch_index: str | None
+) -> list[Finding]:
     return [
         *_links(working),
         *_untried(working, index),
         *_wrong_build(working, problem, torch_index),
+        *_not_as_asked(working, wanted, torch_index),
+        *_second_libtpu(working, wanted),
+        *_torch_makes_way(working, problem),
         *_broken_dependents(working, problem),
     ]
 
@@ -53,9 +60,10 @@ def _untried(working: WorkingSet, index: Index) -> Iterator[Finding]:
         name = f"{spelt(choice.name)} {choice.version}"
         if choice.unknown and not choice.stays:
             yield PLAN_UNTRIED.finding(WARNING, index.not_known(f"{choice.name}{choice.specifier}"))
-        elif choice.doubtful and not choice.stays:
+        elif choice.doubts and not choice.stays:
             message = f"{name} may fail in this set, but nothing else meets the requirements"
-            yield PLAN_UNTRIED.finding(WARNING, message)
+            reasons = tuple(f"{doubt[0].upper()}{doubt[1:]}." for doubt in choice.doubts)
+            yield PLAN_UNTRIED.finding(WARNING, message, reasons)
 
 
 def _wrong_build(working: WorkingSet, problem: Problem, torch_index: str | None) -> Iterator[Finding]:
@@ -69,6 +77,45 @@ def _wrong_build(working: WorkingSet, problem: Problem, torch_index: str | None)
             )
             advice = "Name an index of CPU builds with --torch-index."
             yield PLAN_UNTRIED.finding(WARNING, message, remedy=Remedy(advice))
+
+
+def _not_as_asked(working: WorkingSet, wanted: list[Wanted], torch_index: str | None) -> Iterator[Finding]:
+    moves = {choice.name: choice for choice in working.moves if choice.name in COMPILED}
+    for item in wanted:
+        choice, build = moves.get(item.name or ""), build_asked(item)
+        if choice is None:
+            continue
+        from_torch_index = bool(torch_index) and choice.name in ("torch", *COMPANIONS)
+        if item.url:
+            followed = item.url in (working.xla_link, choice.libtpu and choice.libtpu.url)
+        elif from_torch_index:
+            followed = build is None or build_from(torch_index) in (build, None)
+        else:
+            followed = build is None or choice.name in LIBTPUS  # there it names only a channel
+        if not followed:
+            message = f"The plan takes the usual {spelt(choice.name)} {choice.version}, not the one you named"
+            advice = "The usual builds are known to match. --torch-index chooses another build of torch."
+            yield PLAN_DEPARTS.finding(WARNING, message, (item.text,), Remedy(advice))
+
+
+def _second_libtpu(working: WorkingSet, wanted: list[Wanted]) -> Iterator[Finding]:
+    for item in wanted:
+        brings_libtpu = (item.name == "jax" and "tpu" in item.extras) or item.name == "tensorflow-tpu"
+        if brings_libtpu and set(LIBTPUS) & set(working.choices):
+            message = f"{item.text} pins a libtpu of its own, which may collide with torch_xla's"
+            advice = "Leave it out, or ask for jax without the extra: it then uses the libtpu that is there."
+            finding = PLAN_UNTRIED.finding(WARNING, message, remedy=Remedy(advice))
+            yield finding._replace(cause="libtpu-mismatch")
+
+
+def _torch_makes_way(working: WorkingSet, problem: Problem) -> Iterator[Finding]:
+    """Someone who has neither torch_xla nor a TPU may only have wanted torch mended."""
+    old, new, tpu = problem.usable("torch"), working.choices["torch"].version, problem.env.tpu
+    adds_xla = "torch-xla" in working.choices and not problem.includes("torch-xla")
+    if adds_xla and tpu and not (tpu.local or tpu.remote) and old and new and new < base(old):
+        message = f"torch goes back from {old} to {new} only so that torch_xla can be added"
+        advice = "There is no TPU here. If you have no use for torch_xla, follow 'xla-doctor check' instead."
+        yield PLAN_DEPARTS.finding(WARNING, message, remedy=Remedy(advice))
 
 
 def _broken_dependents(working: WorkingSet, problem: Problem) -> Iterator[Finding]:

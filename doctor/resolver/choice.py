@@ -6,8 +6,12 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
+from wheel_index.compatibility import COMPANIONS, LIBTPUS
 from wheel_index.rows import Libtpu, Release
 from wheel_index.wheels import WheelFile
+
+# Their builds must match, so the resolver chooses their files, whatever link the user gives.
+COMPILED = ("torch", "torch-xla", *COMPANIONS, *LIBTPUS)
 
 
 class Choice(NamedTuple):
@@ -18,7 +22,7 @@ class Choice(NamedTuple):
     wheel: WheelFile | None = None
     libtpu: Libtpu | None = None
     unknown: bool = False  # the index cannot vouch for it
-    doubtful: bool = False  # it may fail with the rest, but the user would have no other
+    doubts: tuple[str, ...] = ()  # why it may fail with the rest, where the user would have no other
 
 
 class WorkingSet(NamedTuple):
@@ -29,6 +33,12 @@ class WorkingSet(NamedTuple):
     @property
     def moves(self) -> list[Choice]:
         return [choice for choice in self.choices.values() if not choice.stays]
+
+    @property
+    def xla_link(self) -> str | None:
+        """Where torch_xla is to come from, if that is not the package index."""
+        xla = self.choices.get("torch-xla")
+        return xla.wheel.url if xla and xla.wheel else None
 
 
 class NoFit(Exception):

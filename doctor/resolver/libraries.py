@@ -16,76 +16,100 @@ from wheel_index.rows import Needs
 from wheel_index.versions import allows, base, parse_version, within
 
 
-def libraries(problem: Problem, index: Index, pair: Pair, *, installing: bool) -> Iterator[Choice]:
+def libraries(problem: Problem, index: Index, pair: Pair, *, installing: bool) -> list[Choice]:
     """`installing`: pip will run anyway, and might bring in a numpy of its own choosing."""
     assert pair.torch.version is not None
-    numpy = [numpy_window(index, pair.torch.version) or ""]
-    accelerate: Version | None = None
-    # accelerate comes first, since transformers sets a floor under it.
-    for name in sorted({row.package for row in index.frameworks}):
-        if problem.includes(name):
-            choice = _framework(problem, index, name, pair, accelerate)
-            run = _run_of(index, name, choice.version)
-            numpy.append(run.numpy if run else "")
-            accelerate = choice.version if name == "accelerate" else accelerate
-            installing = installing or not choice.stays
-            yield choice
-    window = ",".join(dict.fromkeys(filter(None, numpy)))
+    chosen: dict[str, Choice] = {}
+    # In this order accelerate comes before transformers, which sets a floor under it.
+    for name in filter(problem.includes, sorted({row.package for row in index.frameworks})):
+        chosen[name] = _framework(problem, index, name, pair, chosen.get("accelerate"))
+
+    runs = [run_of(index, choice.name, choice.version) for choice in chosen.values()]
+    limits = [numpy_window(index, pair.torch.version), *(run.numpy for run in runs if run)]
+    window = ",".join(dict.fromkeys(filter(None, limits)))
+    installing = installing or not all(choice.stays for choice in chosen.values())
     undeclared = pair.release is not None and "numpy" in pair.release.undeclared
     if problem.includes("numpy") or (installing and (window or undeclared)):
-        yield _numpy(problem, index, window)
+        chosen["numpy"] = _numpy(problem, index, window)
+    return list(chosen.values())
 
 
-def _framework(problem: Problem, index: Index, name: str, pair: Pair, accelerate: Version | None) -> Choice:
-    def suits(version: Version, *, strictly: bool, new: bool = True) -> bool:
-        assert pair.torch.version is not None
-        run, row = _run_of(index, name, version), index.framework(name, version)
-        # What is installed and left beside the same torch is not for the resolver to second-guess.
-        if run and (new or not pair.torch.stays) and strictly and not within(run.torch, pair.torch.version):
-            return False
-        if run and new and strictly and accelerate and not allows(run.accelerate, accelerate):
-            return False
-        if run and not strictly and name != "transformers" and not within(run.torch, pair.torch.version):
-            return False  # transformers alone does not require torch: its range is an extra's
-        if pair.xla is None or pair.xla.version is None or pair.xla.unknown:
-            return True
-        fit = framework_fit(row, pair.xla.version)
-        flawed = strictly and row is not None and row.flaw is not None and _may_have_tpu(problem)
-        return not flawed and (fit in (Fit.YES, Fit.UNKNOWN) or (fit is Fit.DOUBTFUL and not strictly))
-
-    package, installed = problem.installed(name), problem.usable(name)
-    if package and package.parsed is None and name not in problem.unusable:
+def _framework(problem: Problem, index: Index, name: str, pair: Pair, accelerate: Choice | None) -> Choice:
+    if _cannot_be_judged(problem, name):
         return Choice(name, None, stays=True)
+    doubted = []
+    for choice in _in_order_of_preference(problem, index, name):
+        try:
+            doubts = (
+                *_doubts_about_needs(problem, index, choice, pair.torch, accelerate),
+                *_doubts_about_xla(problem, index, choice, pair.xla),
+            )
+        except NoFit:
+            continue
+        if not doubts:
+            return choice
+        doubted.append(choice._replace(doubts=doubts))
     # Where the user's own demands leave nothing flawless, what merely may fail is still an answer.
-    for strictly in (True, False):
-        if installed and suits(installed, strictly=strictly, new=False):
-            return Choice(name, installed, stays=True, doubtful=not strictly)
-        options = [choice for choice in _options(problem, index, name) if choice.version]
-        options = [
-            choice for choice in options if choice.version and suits(choice.version, strictly=strictly)
-        ]
-        if options:
-            # A new major version would break the user's code for no need.
-            major = package.parsed.major if package and package.parsed else None
-            same_major = [choice for choice in options if choice.version and choice.version.major == major]
-            return (same_major or options)[0]._replace(doubtful=not strictly)
-        if not (problem.specifier(name) or problem.is_kept(name)):
-            break
+    if doubted and (problem.specifier(name) or problem.is_kept(name)):
+        return min(doubted, key=lambda choice: len(choice.doubts))
     raise NoFit
 
 
-def _may_have_tpu(problem: Problem) -> bool:
-    tpu = problem.env.tpu
-    return tpu is None or tpu.local or tpu.remote
+def _in_order_of_preference(problem: Problem, index: Index, name: str) -> Iterator[Choice]:
+    if installed := problem.usable(name):
+        yield Choice(name, installed, stays=True)
+    # A new major version would break the user's code for no need.
+    current = problem.env.version_of(name)
+    yield from sorted(
+        _installable(problem, index, name),
+        key=lambda choice: bool(current and choice.version and choice.version.major != current.major),
+    )
+
+
+def _doubts_about_needs(
+    problem: Problem, index: Index, choice: Choice, torch: Choice, accelerate: Choice | None
+) -> Iterator[str]:
+    """What the framework's metadata asks for and would not get. Raises `NoFit` where pip would refuse."""
+    assert torch.version is not None
+    run = run_of(index, choice.name, choice.version)
+    if run is None or (choice.stays and torch.stays):
+        return  # what is installed and left beside the same torch is not for the resolver to second-guess
+    if not within(run.torch, torch.version):
+        # transformers alone requires torch only by an extra. Without that, pip lets it pass, and it has
+        # floors that it checks as it runs, but no cap.
+        if choice.name != "transformers" or problem.wants_extra(choice.name, "torch"):
+            raise NoFit
+        floors = ",".join(clause for clause in run.torch.split(",") if not clause.startswith("<"))
+        if not within(floors, torch.version):
+            yield f"it asks for torch{floors}"
+    beside = accelerate.version if accelerate and not choice.stays else None
+    if beside and not allows(run.accelerate, beside):
+        yield f"it asks for accelerate{run.accelerate}"
+
+
+def _doubts_about_xla(problem: Problem, index: Index, choice: Choice, xla: Choice | None) -> Iterator[str]:
+    """How the framework may fail with this torch_xla. Raises `NoFit` where it surely does."""
+    assert choice.version is not None
+    row = index.framework(choice.name, choice.version)
+    if row is None or xla is None or xla.version is None or xla.unknown:
+        return
+    fit, tpu = framework_fit(row, xla.version), problem.env.tpu
+    refuses_xrt = "lightning" in choice.name and index.behaves("lightning-refuses-xrt", choice.version)
+    if fit is Fit.NO or (refuses_xrt and tpu and tpu.remote):
+        raise NoFit
+    if fit is Fit.DOUBTFUL:
+        yield f"it was written for torch_xla{row.torch_xla}"
+    if row.flaw and (tpu is None or tpu.local or tpu.remote):
+        yield row.flaw
 
 
 def _numpy(problem: Problem, index: Index, window: str) -> Choice:
-    package, installed = problem.installed("numpy"), problem.usable("numpy")
-    if package and package.parsed is None and "numpy" not in problem.unusable:
+    if _cannot_be_judged(problem, "numpy"):
         return Choice("numpy", None, stays=True)
+    installed = problem.usable("numpy")
     if installed and within(window, installed):
         return Choice("numpy", installed, stays=True)
-    for choice in _options(problem, index, "numpy"):
+    for choice in _installable(problem, index, "numpy"):
         if choice.version and within(window, choice.version):
             # A range, since other packages have their own views on numpy.
             specifier = ",".join(filter(None, (window, problem.specifier("numpy"))))
@@ -93,46 +117,50 @@ def _numpy(problem: Problem, index: Index, window: str) -> Choice:
     raise NoFit
 
 
-def _options(problem: Problem, index: Index, name: str) -> Iterator[Choice]:
-    """What could be installed, newest first: one choice for each run that the demands leave open."""
+def _cannot_be_judged(problem: Problem, name: str) -> bool:
+    """It is installed and whole, but its version cannot be read."""
+    package = problem.installed(name)
+    return package is not None and package.parsed is None and name not in problem.unusable
+
+
+def _installable(problem: Problem, index: Index, name: str) -> Iterator[Choice]:
+    """Newest first: one choice for each run that the demands and this Python leave open."""
     demanded = problem.specifier(name)
     named = _versions_near(demanded)
-    python = Version(problem.target.python_name)
     runs = [run for run in index.needs if run.package == name]
+    for_this_python = [run for run in runs if allows(run.python, Version(problem.target.python_name))]
+
     current = problem.env.version_of(name)
-    if current and name in problem.unusable and problem.may_install(name, base(current)):
-        run = _run_of(index, name, current)
-        if run and allows(run.python, python):
-            yield Choice(name, base(current))  # only its files were at fault
-    for run in reversed(runs):
+    damaged = base(current) if current and name in problem.unusable else None
+    if damaged and problem.may_install(name, damaged) and run_of(index, name, damaged) in for_this_python:
+        yield Choice(name, damaged)  # only its files were at fault
+
+    for run in reversed(for_this_python):
         first, last = Version(run.first), Version(run.last)
         inside = (version for version in (last, *named, first) if first <= version <= last)
-        version = next((version for version in inside if problem.may_install(name, version)), None)
-        if version and allows(run.python, python):
-            exact = version == last or f"=={version}" in demanded.split(",")
-            yield Choice(name, version, specifier=None if exact else f"{demanded},>={first},<={last}")
+        if version := next((version for version in inside if problem.may_install(name, version)), None):
+            exists = version == last or f"=={version}" in demanded.split(",")
+            yield Choice(name, version, specifier=None if exists else f"{demanded},>={first},<={last}")
+
     # The user may ask for a version that the index does not know. It is passed on, with a warning.
-    beyond = [version for version in named if _run_of(index, name, version) is None]
-    known = any(problem.allows(name, Version(edge)) for run in runs for edge in (run.first, run.last))
-    for version in () if known else beyond:
-        if problem.may_install(name, version):
-            yield Choice(name, version, specifier=demanded, unknown=True)
+    if not any(problem.allows(name, Version(edge)) for run in runs for edge in (run.first, run.last)):
+        for version in named:
+            if run_of(index, name, version) is None and problem.may_install(name, version):
+                yield Choice(name, version, specifier=demanded, unknown=True)
 
 
 def _versions_near(specifier: str) -> list[Version]:
     """The versions that a specifier names, each with the one just after it. If any version meets the
     specifier, one of these or an end of a run does."""
     named = (parse_version(clause.version.replace(".*", "")) for clause in SpecifierSet(specifier))
-    after = (
-        (version, Version(f"{version.major}.{version.minor}.{version.micro + 1}"))
-        for version in named
-        if version
-    )
-    return [version for pair in sorted(after, reverse=True) for version in pair]
+    near = []
+    for version in sorted(filter(None, named), reverse=True):
+        near += [version, Version(f"{version.major}.{version.minor}.{version.micro + 1}")]
+    return near
 
 
-def _run_of(index: Index, name: str, version: Version | None) -> Needs | None:
-    runs = (run for run in index.needs if run.package == name and version is not None)
-    return next(
-        (run for run in runs if version and Version(run.first) <= base(version) <= Version(run.last)), None
-    )
+def run_of(index: Index, name: str, version: Version | None) -> Needs | None:
+    for run in index.needs:
+        if version and run.package == name and Version(run.first) <= base(version) <= Version(run.last):
+            return run
+    return None

@@ -15,6 +15,8 @@ from doctor.stack import PACKAGES, spelt
 from wheel_index.tags import Target
 from wheel_index.versions import allows
 
+_BUILD = re.compile(r"\+([\w.]+)")
+
 
 class Demand(NamedTuple):
     name: str
@@ -22,6 +24,7 @@ class Demand(NamedTuple):
     text: str  # as the user would recognise it
     adds: bool = False  # the package must be in the set
     keeps: bool = False  # the installed files must stay
+    extras: tuple[str, ...] = ()
 
 
 class Problem(NamedTuple):
@@ -57,6 +60,9 @@ class Problem(NamedTuple):
 
     def is_wanted(self, name: str) -> bool:
         return any(demand.adds for demand in self.demands if demand.name == name)
+
+    def wants_extra(self, name: str, extra: str) -> bool:
+        return any(extra in demand.extras for demand in self.demands if demand.name == name)
 
     def includes(self, name: str) -> bool:
         return name in self.env.packages or self.is_wanted(name)
@@ -103,9 +109,16 @@ def marker_holds(marker: str | None, target: Target) -> bool:
         return True
 
 
+def build_asked(wanted: Wanted) -> str | None:
+    """The "cpu" of torch==2.9.0+cpu."""
+    match = _BUILD.search(wanted.specifier)
+    return match[1] if match else None
+
+
 def _demand(wanted: Wanted, *, adds: bool = False) -> Demand:
     assert wanted.name is not None
     # A pin such as ==2.9.0+cpu names a build. The search chooses versions; the build follows from the index.
-    specifier = re.sub(r"\+[\w.]+", "", wanted.specifier).replace("===", "==")
-    text = f"{spelt(wanted.name)}{wanted.specifier}" + (f" ({wanted.where})" if wanted.where else "")
-    return Demand(wanted.name, specifier, text, adds=adds)
+    specifier = _BUILD.sub("", wanted.specifier).replace("===", "==")
+    extras = f"[{','.join(wanted.extras)}]" if wanted.extras else ""
+    text = f"{spelt(wanted.name)}{extras}{wanted.specifier}" + (f" ({wanted.where})" if wanted.where else "")
+    return Demand(wanted.name, specifier, text, adds=adds, extras=wanted.extras)

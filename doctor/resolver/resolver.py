@@ -7,7 +7,7 @@ from doctor.model.derived import other_stack
 from doctor.model.finding import NOTE, Remedy
 from doctor.model.plan import Plan
 from doctor.resolver.caveats import caveats
-from doctor.resolver.problem import pose
+from doctor.resolver.problem import applicable, pose
 from doctor.resolver.request import Request, Resolution
 from doctor.resolver.search import best_set
 from doctor.resolver.steps import plan_for
@@ -21,7 +21,8 @@ def resolve(request: Request, index: Index) -> Resolution:
     if target is None:
         raise DoctorError("the Python version is not known, so no wheel can be chosen")
     problem = pose(request, target)
-    torch_index = index_for_new_torch(request, index)
+    wanted = applicable(request.wanted, target)
+    torch_index = index_for_new_torch(request, wanted, index)
 
     stack = other_stack(problem.env, index)
     if stack:
@@ -35,10 +36,9 @@ def resolve(request: Request, index: Index) -> Resolution:
 
         return Resolution(None, (explain_conflict(problem, index),))
 
-    xla = working.choices.get("torch-xla")
     if working.choices["torch"].stays:
         torch_index = index_for_companions(request, index)
-    elif xla and xla.wheel and xla.wheel.url and request.torch_index is None:
+    elif working.xla_link and request.torch_index is None:
         torch_index = None  # upstream tried these early wheels only with the package index's torch
     plan = plan_for(working, problem, request, index, torch_index)
-    return Resolution(plan, tuple(caveats(working, problem, index, torch_index)))
+    return Resolution(plan, tuple(caveats(working, problem, wanted, index, torch_index)))

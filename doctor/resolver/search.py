@@ -47,10 +47,9 @@ def _merit(working: WorkingSet, problem: Problem) -> tuple[object, ...]:
     # In a new environment everything is a change, and their number says nothing.
     is_new = not {"torch", "torch-xla"} & set(problem.env.packages)
     return (
-        not (xla and xla.wheel and xla.wheel.url),
-        not any(
-            choice.doubtful or (choice.unknown and not choice.stays) for choice in working.choices.values()
-        ),
+        not working.xla_link,
+        -sum(len(choice.doubts) for choice in working.choices.values()),
+        not any(choice.unknown for choice in working.moves),
         not (working.untried_pair and not torch.stays),
         0 if is_new else -len(working.moves),
         torch.stays,

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Sequence
+
 from doctor.model.install import Wanted
 from doctor.model.plan import Change, Plan, Step
-from doctor.resolver.choice import Choice, WorkingSet
+from doctor.resolver.choice import COMPILED, Choice, WorkingSet
 from doctor.resolver.pip_commands import command
 from doctor.resolver.problem import Problem, applicable
 from doctor.resolver.request import Request
 from doctor.stack import spelt
-from wheel_index.compatibility import COMPANIONS, LIBTPUS
+from wheel_index.compatibility import COMPANIONS
 from wheel_index.index import Index
 from wheel_index.versions import allows, public
 
@@ -23,7 +25,8 @@ def plan_for(
     wanted = applicable(request.wanted, problem.target)
     installs = [choice for choice in working.moves if choice.version]
     removals = [choice.name for choice in working.moves if not choice.version]
-    others = [item for item in wanted if item.name not in working.choices]
+    limits = applicable(request.constraints, problem.target)
+    others = [_narrowed(item, (*wanted, *limits)) for item in wanted if item.name not in working.choices]
     others += [
         Wanted(name, name, f"=={version}")
         for choice in installs
@@ -45,6 +48,12 @@ def plan_for(
     requirements.update({item.name: item.specifier for item in others if item.name})
     changes = tuple(_change(choice, problem) for choice in working.moves)
     return Plan(requirements, tuple(steps), tuple(command(step, request.env) for step in steps), changes)
+
+
+def _narrowed(item: Wanted, limits: Sequence[Wanted]) -> Wanted:
+    """With all that is asked of the same package, since the commands name no constraints file."""
+    clauses = (clause for limit in limits if limit.name == item.name for clause in limit.specifier.split(","))
+    return item._replace(specifier=",".join(dict.fromkeys(filter(None, clauses))))
 
 
 def _pip_upgrade(working: WorkingSet, problem: Problem, index: Index) -> list[Step]:
@@ -94,7 +103,7 @@ def _requirement(choice: Choice, wanted: list[Wanted]) -> str:
     own = [item for item in wanted if item.name == choice.name]
     # A framework from the user's own link, such as a git branch, is theirs to choose.
     linked = next((item for item in own if item.url), None)
-    if linked and choice.name not in ("torch", "torch-xla", *COMPANIONS, *LIBTPUS):
+    if linked and choice.name not in COMPILED:
         return _as_written(linked)
     extras = {extra for item in own for extra in item.extras}
     extras -= set(_REPLACED_EXTRAS if choice.name == "torch-xla" else ())

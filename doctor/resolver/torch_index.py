@@ -8,30 +8,37 @@ from urllib.parse import urlsplit
 
 from doctor.errors import DoctorError
 from doctor.model.derived import build_of
+from doctor.model.install import Wanted
 from doctor.model.snapshot import Snapshot
 from doctor.privacy import without_credentials
+from doctor.resolver.problem import build_asked
 from doctor.resolver.request import Request
+from wheel_index.compatibility import COMPANIONS
 from wheel_index.index import Index
 
 
-def index_for_new_torch(request: Request, index: Index) -> str | None:
+def index_for_new_torch(request: Request, wanted: list[Wanted], index: Index) -> str | None:
     """PyTorch's CPU builds, a fifth of the size, unless the machine may use CUDA. None: pip's own index."""
-    chosen = _chosen(request)
+    chosen = named_index(request)
     if chosen:
         return None if chosen == "none" else chosen
+    for item in wanted:
+        build = build_asked(item) if item.name in ("torch", *COMPANIONS) else None
+        if build and build_from(build):
+            return _index_of(build, index)
     return None if _may_use_cuda(request.env) else index.link("torch-cpu")
 
 
 def index_for_companions(request: Request, index: Index) -> str | None:
     """Where the companions of the installed torch were built: they must be of its build."""
-    chosen = _chosen(request)
+    chosen = named_index(request)
     if chosen:
         return None if chosen == "none" else chosen
     torch = request.env.packages["torch"]
     build = build_of(torch) or ""
     # The package index's own CUDA build has no local part in its version.
     if build == "cpu" or (re.fullmatch(r"cu\d+", build) and "+" in (torch.version or "")):
-        return f"{index.link('torch-cpu').rpartition('/')[0]}/{build}"
+        return _index_of(build, index)
     return None
 
 
@@ -40,7 +47,12 @@ def build_from(url: str | None) -> str | None:
     return folder if re.fullmatch(r"cpu|cu\d+", folder) else None
 
 
-def _chosen(request: Request) -> str | None:
+def _index_of(build: str, index: Index) -> str:
+    return f"{index.link('torch-cpu').rpartition('/')[0]}/{build}"
+
+
+def named_index(request: Request) -> str | None:
+    """The user's own choice: a URL, "none", or None if they made none."""
     # What is said of a pasted report does not depend on this machine's settings.
     setting = os.environ.get("XLA_DOCTOR_TORCH_INDEX") if not request.env.pasted else None
     given = request.torch_index if request.torch_index is not None else setting or None

@@ -41,6 +41,7 @@ def failing(env):
         ("torch==2.6.0 torch-xla==2.9.0 torchvision==0.24.0 torchaudio==2.9.0", {"torch": "2.9.0"}),
         ("torch==2.9.0 torch-xla==2.9.0 accelerate==1.2.1", {"accelerate": "1.16.0"}),
         ("torch==2.9.0 torch-xla==2.9.0 transformers==4.46.3", {"transformers": "4.57.6"}),
+        ("torch==2.13.0 torch-xla==2.9.0 transformers==4.52.4", {"torch": "2.9.0"}),
         ("torch==2.1.0 torch-xla==2.1.0 numpy==2.0.2", {"numpy": "<2"}),
         ("torch==2.9.0 torch-xla==2.9.0 torchtext==0.18.0", {"torchtext": None}),
         ("torch==2.9.0 torch-xla==2.9.0 torch-tpu==0.2.0", {"torch-tpu": None}),
@@ -178,6 +179,54 @@ def test_a_conflict_names_what_collides_and_what_would_help(env, wanted, keep, c
     assert collision in finding.message
     assert "torchvision" not in finding.message
     assert advice in finding.remedy.text
+
+
+@pytest.mark.parametrize(
+    ("env", "wanted", "cause", "said", "unsaid"),
+    [
+        (machine(glibc="2.28"), [], "missing-system-library", "from a link that may be gone", "torch-tpu"),
+        (machine(python="3.7.16"), [], "wheel-python-mismatch", "Use Python 3.8", "earlier runtime"),
+        (machine(python="3.12.1"), ["torchtext"], "wheel-python-mismatch", "without torchtext", "torch-tpu"),
+        (machine(), ["torchvision==0.28.0"], "companion-mismatch", "torch-tpu", "Python 3.10"),
+        (machine(), ["accelerate==0.33.0", "numpy>=2"], "numpy-abi", "numpy<2.0.0", "allows torch_xla"),
+        (machine(), ["libtpu==0.0.23"], "libtpu-mismatch", "for libtpu 0.0.21", "torch-tpu"),
+    ],
+)
+def test_a_conflict_says_only_what_bears_on_it(env, wanted, cause, said, unsaid):
+    (finding,) = answer(env, *wanted).findings
+    text = " ".join((*finding.evidence, finding.remedy.text))
+    assert (finding.cause, said in text, unsaid in text) == (cause, True, False)
+
+
+def test_a_build_in_a_pin_chooses_the_index(monkeypatch):
+    monkeypatch.delenv("XLA_DOCTOR_TORCH_INDEX")
+    plan, findings = answer(machine(), "torch==2.8.0+cu126")
+    assert (plan.steps[0].index_url, findings) == (CPU_INDEX[:-3] + "cu126", ())
+
+
+@pytest.mark.parametrize(
+    "wanted", ["torch==2.8.0+cpu", "torch_xla==2.6.0+cxx11", "./torch-2.7.0-cp311-cp311-linux_x86_64.whl"]
+)
+def test_a_build_or_link_is_not_replaced_in_silence(wanted):
+    (finding,) = answer(machine(), wanted).findings
+    assert (finding.rule, finding.evidence) == ("plan-departs", (wanted,))
+
+
+def test_a_second_libtpu_is_warned_of():
+    env = machine(on="v5e-8")
+    assert [finding.cause for finding in answer(env, "jax[tpu]").findings] == ["libtpu-mismatch"]
+    assert answer(env, "jax").findings == ()
+
+
+def test_torch_does_not_go_back_for_torch_xla_alone_without_a_word():
+    assert [finding.rule for finding in answer(machine("torch==2.13.0")).findings] == ["plan-departs"]
+    assert answer(machine("torch==2.13.0", on="v5e-1")).findings == ()
+    assert answer(machine("torch==2.9.0")).findings == ()
+
+
+def test_constraints_bind_the_users_other_packages_too():
+    last = commands(machine(), "datasets>=2", "datasets!=3.1", constraints=("datasets<4", "six<2"))[-1]
+    assert last.endswith("torch_xla==2.9.0 datasets>=2,!=3.1,<4")
 
 
 def test_a_release_beyond_the_index_is_never_made_up():

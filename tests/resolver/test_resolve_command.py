@@ -20,6 +20,10 @@ MIRROR = "http://127.0.0.1:9/whl/cpu"
         ("3.11 accelerate>=1.4,<1.6", {"torch-xla": "==2.6.1"}),
         ("3.10 accelerate transformers", {"accelerate": "==1.15.0", "transformers": "==5.20.2"}),
         ("3.11 transformers==4.46.3", {"torch-xla": "==2.6.1", "transformers": "==4.46.3"}),
+        ("3.11 transformers==4.45.1", {"torch-xla": "==2.6.1"}),
+        ("3.11 transformers==4.52.4", {"torch-xla": "==2.9.0"}),
+        ("3.11 transformers[torch]==4.52.4", {"torch-xla": "==2.6.1"}),
+        ("3.8 --tpu node lightning", {"lightning": "==2.1.4"}),
         ("3.11 lightning==2.4.0", {"torch-xla": "==2.4.0"}),
         ("3.8", {"torch-xla": "==2.3.0"}),
         ("3.9 torch<2.3 torchvision", {"torch": "==2.2.0", "torchvision": "==0.17.0", "numpy": "<2"}),
@@ -70,6 +74,22 @@ def test_a_requirements_file_is_read_for_the_described_machine(cli, tmp_path):
     ]
 
 
+@pytest.mark.parametrize("option", ["-r", "-c"])
+@pytest.mark.parametrize(("content", "complaint"), [("six\ntorch=>2", "line 2"), ("-r gone.txt", "gone.txt")])
+def test_no_plan_rests_on_a_part_of_a_file(cli, tmp_path, option, content, complaint):
+    (tmp_path / "r.txt").write_text(content)
+    done = cli("resolve", "--python-version", "3.12", option, tmp_path / "r.txt")
+    assert (done.returncode, complaint in done.stderr) == (2, True)
+
+
+def test_the_options_of_a_file_are_not_dropped_in_silence(cli, tmp_path):
+    (tmp_path / "r.txt").write_text("--pre\nsix\n")
+    done = cli("resolve", "--python-version", "3.12", "-r", tmp_path / "r.txt", "--json")
+    assert [(item["rule"], item["evidence"]) for item in done.json["findings"]] == [
+        ("plan-departs", ["--pre"])
+    ]
+
+
 def test_the_three_forms_say_the_same(cli, tmp_path):
     arguments = ("resolve", "--python-version", "3.9", "torch<2.3", "--torch-index", MIRROR)
     first, last = cli(*arguments, "--json").json["plan"]["commands"]
@@ -97,6 +117,7 @@ def test_the_three_forms_say_the_same(cli, tmp_path):
         (["--tpu", "v99"], "not known to the index"),
         (["--torch-index", "ftp://me:hunter22@x"], "--torch-index takes"),
         (["torch=2.9"], "torch=2.9"),
+        (["requirements.txt"], "give it as -r requirements.txt"),
         (["-r", "nowhere.txt"], "nowhere.txt"),
     ],
 )

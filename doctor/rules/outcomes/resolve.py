@@ -22,7 +22,15 @@ PLAN_UNTRIED = RuleInfo(
     None,
     "The index cannot vouch for a part of the plan.",
     "Your own requirements lead to a version that the index does not know, to a patch release of torch that "
-    "nobody is known to have tried with this torch_xla, or to a framework that may fail with it.",
+    "nobody is known to have tried with this torch_xla, or to a framework that may fail with it. Or "
+    "one of them brings a second libtpu.",
+)
+PLAN_DEPARTS = RuleInfo(
+    "plan-departs",
+    None,
+    "The plan is not quite what you asked for.",
+    "It takes another file of torch or torch_xla than your link or build, leaves out an option of your "
+    "requirements file, or moves torch back only to add torch_xla on a machine without a TPU.",
 )
 PLAN_BREAKS = RuleInfo(
     "plan-breaks-package",
