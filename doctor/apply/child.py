@@ -25,9 +25,10 @@ class Output(NamedTuple):
 class StagingError(Exception):
     """The new packages could not be made ready. The environment is untouched."""
 
-    def __init__(self, message: str, lines: Sequence[str] = ()) -> None:
+    def __init__(self, message: str, lines: Sequence[str] = (), advice: str = "") -> None:
         super().__init__(without_credentials(message))
         self.lines = tuple(map(without_credentials, lines))
+        self.advice = advice
 
 
 def child_variables() -> dict[str, str]:
@@ -35,11 +36,13 @@ def child_variables() -> dict[str, str]:
     return {**users_variables(), "PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1"}
 
 
-def run(command: Sequence[str], variables: Mapping[str, str], say: Say | None = None) -> Output:
+def run(
+    command: Sequence[str], variables: Mapping[str, str], say: Say | None = None, *, inherit: bool = True
+) -> Output:
     lines = []
     with subprocess.Popen(
         command,
-        env={**child_variables(), **variables},
+        env={**child_variables(), **variables} if inherit else variables,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

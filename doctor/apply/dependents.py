@@ -1,10 +1,9 @@
-"""What a fix has broken by moving a dependency. For the stack itself, the resolver says so beforehand."""
+"""What a fix has broken. The resolver foresees this for the stack, but not for its dependencies."""
 
 from __future__ import annotations
 
 from typing import Iterator, Sequence
 
-from doctor import stack
 from doctor.apply.distributions import distributions_in
 from doctor.apply.installer import marker_holds, meets
 from doctor.apply.journal import Moved
@@ -12,11 +11,12 @@ from doctor.apply.layout import Layout
 from doctor.installs.wanted import read_wanted
 from doctor.model.finding import WARNING, Finding, Remedy
 from doctor.rules.outcomes.resolve import PLAN_BREAKS
+from doctor.stack import spelt
 from doctor.units import count
 
 
 def broken_dependents(packages: Sequence[Moved], layout: Layout) -> Iterator[Finding]:
-    moves = {moved.name: moved for moved in packages if moved.old and moved.name not in stack.PACKAGES}
+    moves = {moved.name: moved for moved in packages if moved.old}
     visible = {found.name: found for found in reversed(distributions_in(layout.path))} if moves else {}
     broken: dict[str, list[str]] = {}
     for dependent in sorted(visible.values()):
@@ -26,8 +26,7 @@ def broken_dependents(packages: Sequence[Moved], layout: Layout) -> Iterator[Fin
                 line = f"{dependent.name} {dependent.version} requires {moved.name}{wanted.specifier}"
                 broken.setdefault(moved.name, []).append(line)
     for name, lines in broken.items():
-        message = (
-            f"{name} had to move to {moves[name].new}, which breaks {count(len(lines), 'other package')}"
-        )
-        advice = f"Upgrade or remove them. Or undo the fix, and run it again with --keep {name}."
+        how = f"move to {moves[name].new}" if moves[name].new else "go"
+        message = f"{spelt(name)} had to {how}, which breaks {count(len(lines), 'other package')}"
+        advice = f"Upgrade or remove them. Or undo the fix, and run it again with --keep {spelt(name)}."
         yield PLAN_BREAKS.finding(WARNING, message, tuple(lines), Remedy(advice))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from typing import Iterable, Iterator, NamedTuple, Sequence
 
@@ -60,6 +61,8 @@ def _files_of(distribution: Distribution) -> list[str]:
 def _own_files(distribution: Distribution, layout: Layout) -> Iterator[str]:
     """As pip has it, a file that the user put among a package's own stays."""
     yield from files_under(distribution.info)
+    if distribution.name == "torch-xla":  # another Python's extension may have outlived its own RECORD
+        yield from glob.glob(os.path.join(glob.escape(distribution.site), "_XLAC.*.so"))
     scripts = os.path.join(layout.prefix, "bin")
     # conda's libraries in PREFIX/lib stay, since other conda packages may link to them.
     conda = conda_files(distribution, layout.prefix) if layout.is_conda else []

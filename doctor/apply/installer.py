@@ -30,6 +30,7 @@ class Job(NamedTuple):
     constraints: tuple[Wanted, ...]
     folder: str  # the only place to write
     say: Say
+    named_index: str | None = None  # the user asked for it, so it outranks their no-index setting
 
 
 class Staged(NamedTuple):

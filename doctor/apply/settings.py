@@ -9,9 +9,9 @@ from typing import Any, Iterator, NamedTuple, Sequence
 
 from doctor.apply.child import run
 from doctor.apply.layout import Layout
-from doctor.errors import DoctorError
 from doctor.installs.requirements import parse_wanted, read_requirements
 from doctor.model.install import Wanted
+from doctor.resolver.user_files import read_whole
 from doctor.textfile import MB, read_text
 
 # `-m pip` would import from the current folder. The first argument is a newer pip's wheel, or empty.
@@ -53,18 +53,11 @@ def variable_name(program: str, option: str) -> str:
 def read_constraints(paths: Sequence[str], layout: Layout, settings: Settings) -> tuple[Wanted, ...]:
     """Those in the given files, and those of the installer's own configuration."""
     configured = [name.replace("file://", "", 1) for name in settings.options.get("constraint", "").split()]
-    constraints: list[Wanted] = []
-    # A file behind a link is left to the installer: planning is offline.
-    for path in (*paths, *(name for name in configured if "://" not in name)):
-        content = read_requirements(path)
-        for name in (*content.requirement_files, *content.constraint_files):
-            if "://" not in name:
-                raise DoctorError(f"cannot read {name}, which {path} names")
-        for wanted in (*content.wanted, *content.constraints):
-            if wanted.unread and path in paths:
-                raise DoctorError(f"{wanted.where}: cannot read {wanted.text[:200]!r}: {wanted.unread}")
-            if wanted.name and not wanted.unread:
-                constraints.append(wanted)
+    files = [read_whole(path) for path in paths]
+    # The installer reads its own files too, so what cannot be read offline is left to it.
+    files += [read_requirements(name) for name in configured if "://" not in name]
+    lines = [wanted for file in files for wanted in (*file.wanted, *file.constraints)]
+    constraints = [wanted for wanted in lines if wanted.name and not wanted.unread]
     return (*constraints, *(() if layout.has_pip else _uv_constraints()))
 
 

@@ -48,9 +48,12 @@ def stage(plan: Plan, job: Job, fallbacks: list[StagingError]) -> Staged:
         except StagingError as error:
             if not step.index_url:
                 raise
-            fallbacks.append(error)
             job.say(f"{step.index_url} did not serve, so your own index is used")
-            installer.fetch(_any_build(settled), step.find_links)
+            if _cpu_torch_stays(plan, job):
+                _fetch_cpu_builds(settled, installer, error)
+            else:
+                installer.fetch(_any_build(settled), step.find_links)
+            fallbacks.append(error)
             stand_ins += _any_build(settled)
         if not step.no_deps:
             job.say("Looking for dependencies that are not installed")
@@ -62,6 +65,25 @@ def stage(plan: Plan, job: Job, fallbacks: list[StagingError]) -> Staged:
     staged = installer.unpack()
     job.say(f"  {size_text(sum(map(size_of, staged.files.values())))} in {count(len(staged.files), 'file')}")
     return staged
+
+
+def _cpu_torch_stays(plan: Plan, job: Job) -> bool:
+    torch = job.installed.get("torch")
+    return torch is not None and "+cpu" in torch.version and "torch" not in names_in(plan, "install")
+
+
+def _fetch_cpu_builds(companions: Sequence[Wanted], installer: Installer, first_error: StagingError) -> None:
+    """The usual index's build is for CUDA, and cannot load beside a CPU torch."""
+    try:
+        installer.fetch([read_wanted(f"{item.text}+cpu") for item in _any_build(companions)], ())
+    except StagingError as error:
+        names = listed(item.text for item in companions)
+        raise StagingError(
+            f"No index gave a CPU build of {names}, which the installed CPU torch needs",
+            (*first_error.lines[-1:], *error.lines[-1:]),
+            "Try again when the index for torch is in reach, or name a mirror with --torch-index. "
+            "Or uninstall torch and fix again, to take both from your own index.",
+        ) from error
 
 
 def _lacks(wanted: Wanted, step: Step, installer: Installer) -> bool:

@@ -33,6 +33,7 @@ class Order(NamedTuple):
     constraints: tuple[Wanted, ...] = ()
     keep: tuple[str, ...] = ()
     force: bool = False
+    named_index: str | None = None  # the user's own --torch-index
 
 
 class RolledBack(Exception):
@@ -119,6 +120,7 @@ def _prepare(
         constraints,
         work,
         lambda text: say(without_credentials(text)),
+        order.named_index,
     )
     staged = stage(plan, job, fallbacks)
 

@@ -73,6 +73,8 @@ class Pip(Installer):
             # A variable replaces the user's setting, where an argument would add to it.
             variables.update(PIP_INDEX_URL=index_url, PIP_EXTRA_INDEX_URL=index_url)
             variables["PIP_FIND_LINKS"] = Path(self.new_folder("empty")).as_uri()
+            if index_url == self.job.named_index:
+                variables["PIP_NO_INDEX"] = "0"
             arguments = ["--retries=0", "--timeout=10"]
         if self._version >= _HAS_RAW_PROGRESS:
             arguments.append("--progress-bar=raw")

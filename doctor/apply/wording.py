@@ -16,7 +16,7 @@ def with_failure(before: Report, error: Exception) -> Report:
     if isinstance(error, Refusal):
         finding = outcomes.REFUSED.finding(ERROR, str(error), (), Remedy(error.advice))
     elif isinstance(error, StagingError):
-        finding = outcomes.NOT_DOWNLOADED.finding(ERROR, str(error), error.lines)
+        finding = outcomes.NOT_DOWNLOADED.finding(ERROR, str(error), error.lines, Remedy(error.advice))
     elif isinstance(error, RolledBack):
         finding = outcomes.ROLLED_BACK.finding(ERROR, str(error), (error.detail,))
         outcome, verdict = ROLLED_BACK, "The fix failed and was rolled back. The environment is as it was"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import Callable, Iterator, NamedTuple, Sequence
+from typing import Callable, NamedTuple, Sequence
 
 from doctor.apply import transaction
 from doctor.apply.child import Say, StagingError
@@ -13,6 +13,7 @@ from doctor.apply.distributions import distributions_in, normalise
 from doctor.apply.files import size_of
 from doctor.apply.journal import Journal
 from doctor.apply.layout import Layout, read_layout
+from doctor.apply.loading import load_error
 from doctor.apply.lock import locked
 from doctor.apply.ownership import Refusal
 from doctor.apply.settings import read_constraints, read_settings
@@ -34,8 +35,12 @@ from doctor.model.snapshot import Snapshot
 from doctor.probe.launch import probe
 from doctor.resolver.request import Request
 from doctor.resolver.resolver import resolve
+from doctor.resolver.torch_index import named_index
+from doctor.rules.outcomes.resolve import PLAN_BREAKS
 from doctor.rules.run import run_rules
-from doctor.selftest.run import import_error
+from doctor.selftest.target import cpu_variables
+from doctor.stack import PACKAGES
+from wheel_index.compatibility import COMPANIONS
 from wheel_index.index import Index
 
 # Shown the plan and the environment, it says whether to go ahead. None: nobody can be asked.
@@ -79,7 +84,8 @@ def fix(
             env = env._replace(unfinished_fix=None)
         settings = read_settings(layout)
         limits = read_constraints(constraints, layout, settings)
-        unusable = sorted({name for finding in visit.faults(env) for name in finding.unusable})
+        faults = visit.faults(env)
+        unusable = sorted({name for finding in faults for name in finding.unusable})
         request = Request(
             env,
             constraints=limits,
@@ -88,16 +94,16 @@ def fix(
             torch_index=torch_index,
         )
         plan, remarks = resolve(request, visit.wheels)
-        before = _with_plan(visit.report(env, remarks), plan)
+        before = _with_plan(visit.report(env, remarks), plan, faults)
         if plan is None:
             return before._replace(verdict="No working set of packages was found. Nothing was changed")
         if not plan.steps:
             # A plan without requirements leaves a vendor's stack alone, and so does the selftest.
             if test and plan.requirements and not dry_run and not before.exit_code:
-                before = _with_plan(visit.report(env, remarks, test=True), plan)
+                before = _with_plan(visit.report(env, remarks, test=True), plan, faults)
             return before._replace(applied=None if dry_run else Applied(UNCHANGED))
 
-        order = Order(plan, layout, settings, limits, tuple(keep), force)
+        order = Order(plan, layout, settings, limits, tuple(keep), force, named_index(request))
         try:
             transaction.check(order)
         except Refusal as refusal:
@@ -134,8 +140,8 @@ class _Visit(NamedTuple):
 class _Trial:
     """Looks at the new packages while the old ones can still be put back."""
 
-    def __init__(self, visit: _Visit) -> None:
-        self._visit = visit
+    def __init__(self, visit: _Visit, order: Order) -> None:
+        self._visit, self._order = visit, order
         self.env: Snapshot | None = None
         self.import_error: str | None = None
 
@@ -145,9 +151,14 @@ class _Trial:
             self.env = self._visit.examine()
         except DoctorError as error:
             return str(error)
-        with _no_bytecode():
-            self.import_error = import_error(self.env)
         errors = [finding for finding in self._visit.faults(self.env) if finding.severity == ERROR]
+        companions = [one.name for one in self._order.plan.changes if one.new and one.name in COMPANIONS]
+        for finding in errors:
+            # A companion of the wrong build may import, and fail only when it is used.
+            if finding.cause == "companion-mismatch" and set(finding.unusable) & set(companions):
+                return f"{finding.message}. Name an index of torch's own build with --torch-index."
+        modules = [PACKAGES[name] or name for name in ("torch", "torch-xla", *companions)]
+        self.import_error = load_error(self._order.layout.executable, modules, cpu_variables(1))
         # No other package would bring a system library, and the rule says how to supply it.
         excused = any(finding.cause == "missing-system-library" for finding in errors)
         return None if excused and not any(finding.needs_install for finding in errors) else self.import_error
@@ -157,7 +168,7 @@ def _carry_out(
     order: Order, before: Report, remarks: Sequence[Finding], visit: _Visit, *, test: bool
 ) -> Report:
     fallbacks: list[StagingError] = []
-    trial = _Trial(visit)
+    trial = _Trial(visit, order)
     try:
         journal = transaction.apply(order, trial.objection, visit.say, fallbacks)
     except (Refusal, StagingError, RolledBack, Stranded) as error:
@@ -165,7 +176,8 @@ def _carry_out(
             before._replace(findings=(*before.findings, *map(fell_back, fallbacks[:1]))), error
         )
     env = trial.env or visit.examine()
-    remarks = [*remarks, *map(fell_back, fallbacks[:1]), *broken_dependents(journal.packages, order.layout)]
+    remarks = [remark for remark in remarks if remark.rule != PLAN_BREAKS.id]  # now it can be seen
+    remarks += [*map(fell_back, fallbacks[:1]), *broken_dependents(journal.packages, order.layout)]
     report = visit.report(env, remarks, test=test and not trial.import_error)
     if test and trial.import_error:
         report = report._replace(
@@ -177,18 +189,6 @@ def _carry_out(
     )
 
 
-@contextlib.contextmanager
-def _no_bytecode() -> Iterator[None]:
-    """So that a rollback leaves no trace in the packages that were only imported."""
-    was_set = "PYTHONDONTWRITEBYTECODE" in os.environ
-    os.environ.setdefault("PYTHONDONTWRITEBYTECODE", "1")
-    try:
-        yield
-    finally:
-        if not was_set:
-            del os.environ["PYTHONDONTWRITEBYTECODE"]
-
-
 def _check_installed(keep: Sequence[str], layout: Layout) -> None:
     """A misspelt name would hold nothing."""
     installed = {found.name for found in distributions_in(layout.path)} if keep else set()
@@ -197,11 +197,16 @@ def _check_installed(keep: Sequence[str], layout: Layout) -> None:
             raise DoctorError(f"--keep {name}: it is not installed")
 
 
-def _with_plan(report: Report, plan: Plan | None) -> Report:
-    """A remedy's own commands know nothing of --keep or the constraints, so the plan's take their place."""
+def _with_plan(report: Report, plan: Plan | None, faults: Sequence[Finding]) -> Report:
+    """What `check` would add to a remedy knows nothing of this fix's options, so the plan takes its place."""
     commands = plan.commands if plan else ()
+    remedies = {
+        (fault.rule, fault.message): fault.remedy._replace(commands=commands)
+        for fault in faults
+        if fault.needs_install
+    }
     findings = (
-        found._replace(remedy=found.remedy._replace(commands=commands)) if found.needs_install else found
+        found._replace(remedy=remedies.get((found.rule, found.message), found.remedy))
         for found in report.findings
     )
     return report._replace(findings=tuple(findings), plan=plan, planned=True)

@@ -16,7 +16,7 @@ import pytest
 
 from tests.apply.patient import Patient, tree
 from tests.elf_files import library
-from tests.wheels import wheel
+from tests.wheels import serve, wheel
 
 SCRIPT = os.path.join(os.path.dirname(sys.executable), "xla-doctor")
 pytestmark = pytest.mark.skipif(
@@ -25,13 +25,11 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-XLA_FILES = dict.fromkeys(
-    (f"torch_xla/{name}.py" for name in ("__init__", "core/__init__", "core/xla_model")), ""
-)
+XLA_FILES = {"torch_xla/__init__.py": ""}
 
 
 def xla(version, code=""):
-    files = {**XLA_FILES, "torch_xla/__init__.py": code}
+    files = {"torch_xla/__init__.py": code}
     return wheel("torch-xla", version, files, requires=["wax"] if version == "2.9.0" else [])
 
 
@@ -64,7 +62,7 @@ def test_the_dry_run_shows_the_plan_that_the_fix_then_carries_out(fix, sick, ser
         {"name": "torch-xla", "old": "2.8.1", "new": "2.9.0"},
         {"name": "wax", "old": None, "new": "1.0"},
     ]
-    assert "Got torch_xla-2.9.0-py3-none-any.whl (1." in real.stderr
+    assert f"Got torch_xla-2.9.0-py3-none-any.whl ({len(xla('2.9.0').content)} bytes)" in real.stderr
 
     after = sick.tree()
     again = fix("--yes", "--json")
@@ -148,6 +146,59 @@ def test_a_stack_that_does_not_load_is_rolled_back(fix, sick, server):
     )
     assert "undefined symbol" in done.json["findings"][0]["evidence"][0]
     assert sick.tree() == before
+
+
+def vision(version, code=""):
+    return wheel("torchvision", version, {"torchvision/__init__.py": code})
+
+
+@pytest.mark.parametrize(
+    ("code", "complaint"),
+    [
+        ("raise RuntimeError('operator torchvision::nms does not exist')", "RuntimeError: operator"),
+        ("import os; os.abort()", "it ended the process (Aborted)"),
+        ("import os; os._exit(0)", "it ended the process (exit code 0)"),
+        ("import no_lzma_in_this_python", None),
+    ],
+)
+def test_a_new_companion_must_load_too(fix, sick, server, code, complaint):
+    sick.put(vision("0.20.0"), xla("2.9.0"))
+    server.add(vision("0.24.0", code))
+    done = fix("--yes", "--json")
+    assert sick.versions()["torchvision"] == ("0.20.0" if complaint else "0.24.0")
+    if complaint:
+        assert f"torchvision cannot be imported: {complaint}" in done.json["findings"][0]["evidence"][0]
+
+
+def test_a_cpu_torch_never_ends_up_beside_a_cuda_companion(fix, sick, server):
+    sick.put(wheel("torch", "2.9.0+cpu"), vision("0.20.0+cpu"), xla("2.9.0"))
+    files = {"torchvision/__init__.py": "", "torchvision/_C.so": library(needs=["libc10_cuda.so"])}
+    server.add(wheel("torchvision", "0.24.0", files))
+    before, down = sick.tree(), ("--yes", "--json", "--torch-index", "http://127.0.0.1:9/cpu")
+    assert (fix(*down).rules[0], sick.tree()) == ("fix-not-downloaded", before)
+    assert (fix("--yes", "--json").rules[0], sick.tree()) == ("fix-rolled-back", before)
+
+    server.add(vision("0.24.0+cpu"))
+    assert (fix(*down).returncode, sick.versions()["torchvision"]) == (0, "0.24.0+cpu")
+
+
+def test_an_index_that_the_user_names_outranks_their_no_index(fix, sick):
+    with serve(wheel("torch", "2.8.0+cpu")) as cpu:
+        done = fix("--yes", "--keep", "torch-xla", "--torch-index", cpu.url, env={"PIP_NO_INDEX": "1"})
+    assert (done.returncode, sick.versions()["torch"]) == (0, "2.8.0+cpu")
+
+
+def test_another_pythons_extension_goes_though_no_record_names_it(fix, sick):
+    stray = sick.site / "_XLAC.cpython-37m-x86_64-linux-gnu.so"
+    stray.write_bytes(library())
+    assert (fix("--yes").returncode, stray.exists()) == (0, False)
+    assert (fix("--undo", "--yes").returncode, stray.read_bytes()) == (0, library())
+
+
+def test_what_the_plan_breaks_is_said_once_before_and_once_after(fix, sick):
+    sick.put(wheel("candle", "1.0", requires=["torch_xla<2.9"]))
+    for option, words in (("--dry-run", "would break"), ("--yes", "which breaks")):
+        assert fix(option, "--json").stdout.count(f"{words} 1 other package") == 1
 
 
 def test_the_right_packages_stay_though_a_system_library_keeps_them_from_loading(cli, sick, server):

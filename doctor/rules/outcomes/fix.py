@@ -22,8 +22,9 @@ ROLLED_BACK = RuleInfo(
     "fix-rolled-back",
     None,
     "The new packages could not be put in place or did not load, so the old ones were put back.",
-    "After the swap, torch and torch_xla are imported on the CPU. If that fails, the fix is undone, unless "
-    "all that is left is a system library, which no other package would bring.",
+    "After the swap, torch, torch_xla and each new companion are imported on the CPU. If that fails, or a "
+    "companion is not of torch's build, the fix is undone, unless all that is left is a system library, "
+    "which no other package would bring.",
 )
 TORCH_INDEX_UNUSED = RuleInfo(
     "fix-torch-index-unused",
