@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 MIB = 1 << 20
+USUAL_REPLICAS = 8  # where no TPU tells
 
 # From `python -m benchmarks.memory_estimate --constants`, on a CPU build of torch.
 PARENT_BYTES = 389 * MIB

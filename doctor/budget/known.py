@@ -52,12 +52,20 @@ MILLIONS = {
     "openai/whisper-small": 242,
     "openai/whisper-large-v2": 1543,
 }
+_IN_HALF = ("meta-llama/", "mistralai/", "google/gemma", "facebook/opt")
 
 
 def known_parameters(model_name: str) -> int | None:
+    name = _full_name(model_name)
+    return MILLIONS[name] * 10**6 if name else None
+
+
+def saved_in_half(model_name: str) -> bool:
+    """Whether it is one of the table's models that are published in 16 bits."""
+    return (_full_name(model_name) or "").startswith(_IN_HALF)
+
+
+def _full_name(model_name: str) -> str | None:
     """By full name, or without the owner. Another owner's model of the same name may be of any size."""
     wanted = model_name.strip().lower()
-    for name, millions in MILLIONS.items():
-        if wanted in (name.lower(), name.lower().partition("/")[2]):
-            return millions * 10**6
-    return None
+    return next((name for name in MILLIONS if wanted in (name.lower(), name.lower().partition("/")[2])), None)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from doctor.budget.estimate import USUAL_REPLICAS
 from doctor.errors import DoctorError
 from doctor.model.snapshot import Snapshot
 from doctor.units import count, listed
 from wheel_index.index import Index, TpuType
 from wheel_index.rows import Generation
-
-USUAL_REPLICAS = 8
 
 
 class Machine(NamedTuple):
@@ -33,7 +32,7 @@ class Machine(NamedTuple):
 def named_tpu(text: str, index: Index) -> TpuType:
     tpu = index.tpu_type(text)
     if tpu is None:
-        names = listed((row.name for row in index.generations), "or")
+        names = listed((row.name for row in index.generations if row.name != "unnamed"), "or")
         raise DoctorError(f"--tpu: {text!r} is not a known TPU: give {names}, or a type such as v5e-8")
     return tpu
 

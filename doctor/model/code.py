@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterator, NamedTuple, TypeVar, Union
+from typing import NamedTuple, TypeVar, Union
 
 from doctor.model.install import Install
 from doctor.model.snapshot import Snapshot
@@ -38,6 +38,7 @@ class Context(NamedTuple):
     process: int = PARENT
     arms: frozenset[Arm] = frozenset()
     calls: tuple[int, ...] = ()  # a number for each run of a function or a loop that is under way
+    loop: int = 0  # the outermost loop among them
     called_from: Place | None = None  # the outermost call that leads here
     main_only: bool = False  # under `if __name__ == "__main__"`
     unreached: int = 0  # not 0: in a function that the file was not seen to call; one number for each
@@ -112,7 +113,13 @@ class Shell(NamedTuple):
     folder: str | None = ""  # where it runs, seen from the file's folder; None: unknown
 
 
-Event = Union[Use, Call, Launch, Work, Setting, Shell]
+class Restart(NamedTuple):
+    """A cell ends its own kernel, so the cells below it run in a new one."""
+
+    at: Context
+
+
+Event = Union[Use, Call, Launch, Work, Setting, Shell, Restart]
 E = TypeVar("E", Use, Call, Launch, Work, Setting, Shell)
 
 
@@ -132,13 +139,25 @@ class Program(NamedTuple):
     def all(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
 
-    def before(self, later: Event) -> Iterator[Event]:
+    def before(self, later: Event) -> list[Event]:
         """The events of the same process that can have happened by then, earliest first."""
+        found: list[Event] = []
         for event in self.events:
             if event is later:
-                return
-            if event.at.process == later.at.process and self.compatible(event.at, later.at):
-                yield event
+                break
+            if isinstance(event, Restart):
+                found.clear()
+            elif self._leads_to(event, later):
+                found.append(event)
+        return found
+
+    def in_loop_with(self, later: Event) -> list[Event]:
+        """Those of the loop that it is in, which its next round comes after."""
+        events = self.events if later.at.loop else ()
+        return [each for each in events if each.at.loop == later.at.loop and self._leads_to(each, later)]
+
+    def _leads_to(self, event: Event, later: Event) -> bool:
+        return event.at.process == later.at.process and self.compatible(event.at, later.at)
 
     def compatible(self, earlier: Context, later: Context) -> bool:
         """Whether one run can pass through both."""

@@ -6,6 +6,7 @@ import ast
 from abc import abstractmethod
 from collections import Counter
 
+from doctor.model.code import Arm
 from doctor.source.cells import MAGIC
 from doctor.source.commands import run_magic
 from doctor.source.expressions import Expressions
@@ -148,6 +149,7 @@ class Calls(Expressions):
                 _parameters(function, given),
                 place=self.at.place._replace(cell=function.cell, line=node.lineno),
                 calls=(*self.at.calls, number),
+                arms=self.at.arms | {Arm(number, 0)} if function.deferred else self.at.arms,
                 called_from=self.at.called_from or (None if self.at.unreached else self.at.place),
                 probes=self.at.probes | function.probes,
             ):

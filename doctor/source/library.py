@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from doctor.model.code import ANY_VERSION, UNKNOWN, Call, Setting
+import re
+
+from doctor.model.code import ANY_VERSION, PARENT, UNKNOWN, Call, Restart, Setting
 from doctor.source import tensors
-from doctor.source.commands import run_command
+from doctor.source.commands import run_command, run_magic
 from doctor.source.launches import follow_launch
 from doctor.source.trace import Trace
 from doctor.source.values import (
@@ -14,8 +16,11 @@ from doctor.source.values import (
     Opaque,
     Partial,
     Record,
+    Text,
+    as_text,
     exported,
     is_constant,
+    probes_of,
 )
 
 _WATCHED = {
@@ -28,7 +33,10 @@ _RUN_A_COMMAND = {
     *(f"subprocess.{name}" for name in ("run", "call", "check_call", "check_output", "Popen", "getoutput")),
 }
 _ONLY_READ = {"print", "pprint", "len", "str", "repr", "json", "logging", "wandb", "?"}
-_RUN_A_FUNCTION = {"fire.Fire", "absl.app.run", "typer.run"}
+_RUN_A_FUNCTION = {
+    *("fire.Fire", "absl.app.run", "typer.run"),
+    "torch_xla.distributed.xla_multiprocessing.MpSerialExecutor().run",
+}
 _MAKE_A_RECORD = {"dict": "dict", "types.SimpleNamespace": "instance", "argparse.Namespace": "instance"}
 
 
@@ -82,6 +90,8 @@ def _python_itself(trace: Trace, target: Library, given: Arguments) -> object:
         trace.patched[f"{first.name}.{second}"] = given.get("", 2)
     elif name == "importlib.import_module" and isinstance(first, str):
         return Library(first)
+    elif name == "importlib.util.find_spec" and isinstance(first, str) and "." not in first:
+        return Opaque()  # whether a package is there says nothing of its release
     elif name == "functools.partial":
         return Partial(first, Arguments(given.args[1:], given.keywords, given.more))
     elif name in _RUN_A_FUNCTION:
@@ -94,15 +104,36 @@ def _python_itself(trace: Trace, target: Library, given: Arguments) -> object:
         return str(first)
     elif name == "?.split" and isinstance(target.receiver, str) and first in (None, " "):
         return tuple(target.receiver.split()[:1000])
+    elif name == "?.format" and isinstance(target.receiver, str):
+        trace.step(target.receiver.count("{"))
+        return _formatted(target.receiver, given)
     elif name == "?.get" and isinstance(target.receiver, Record) and is_constant(first):
         return target.receiver.fields.get(first, Opaque())
     return MISSING
+
+
+def _formatted(template: str, given: Arguments) -> object:
+    in_turn = iter(given.args)
+
+    def filled(field: re.Match[str]) -> str:
+        value = given.keywords.get(field[1], Opaque()) if field[1] else next(in_turn, Opaque())
+        return as_text(value)[:300]
+
+    if len(template) > 1000:
+        return Opaque()
+    text = re.sub(r"\{([^{}]*)\}", filled, template)[:5000]
+    return Text(text, probes_of(given.values)) if as_text(Opaque()) in text else text
 
 
 def _environment(trace: Trace, target: Library, given: Arguments) -> object:
     name, first = target.name, given.get("args", 0)
     if name in _RUN_A_COMMAND:
         run_command(trace, first)
+    elif name in ("get_ipython().run_line_magic", "get_ipython().magic"):  # as nbconvert writes a magic
+        run_magic(trace, "%" + " ".join(map(as_text, given.args[:2])))
+    elif _ends_the_kernel(name, first):
+        if trace.at.place.cell and trace.at.process == PARENT and not trace.at.unreached:
+            trace.events.append(Restart(trace.at))
     elif name == "os.chdir":
         run_command(trace, ("cd", first), lasting=True)
     elif name in ("os.environ.pop", "os.unsetenv"):
@@ -119,3 +150,8 @@ def _environment(trace: Trace, target: Library, given: Arguments) -> object:
     else:
         return MISSING
     return Opaque()
+
+
+def _ends_the_kernel(name: str, first: object) -> bool:
+    kills_itself = name == "os.kill" and isinstance(first, Library) and first.name == "os.getpid()"
+    return kills_itself or name.endswith(".kernel.do_shutdown")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,21 @@ from doctor.source.trace import Ending, Way
 from doctor.source.values import Arguments, Library, Many, Opaque, Record, is_constant, item_of, probes_of
 
 _EXITS = {"sys.exit()", "exit()", "quit()", "os._exit()"}
+# Any other decorator may cache the call, skip it, or make it in another process.
+_PLAIN_DECORATOR = re.compile(r"(staticmethod|classmethod|functools|torch|torch_xla|click|hydra|typer)\b")
+# What `import *` brings, of the names that the rules know.
+_STARRED = {
+    "torch_xla.core.xla_model": """xla_device get_xla_supported_devices xrt_world_size get_ordinal
+        get_local_ordinal is_master_ordinal master_print mark_step rendezvous set_rng_state""",
+    "torch_xla.distributed.xla_multiprocessing": "spawn MpSerialExecutor",
+    "torch_xla.runtime": """world_size global_ordinal local_ordinal global_device_count
+        global_runtime_device_count use_spmd using_pjrt""",
+    "accelerate.utils": "set_seed",
+    "transformers": "pipeline Seq2SeqTrainingArguments",
+    "multiprocessing": "Process Pool get_context set_start_method",
+    "torch.multiprocessing": "Process Pool get_context set_start_method",
+    "concurrent.futures": "ProcessPoolExecutor",
+}
 
 
 class Statements(Calls):
@@ -102,10 +118,11 @@ class Statements(Calls):
             self.bind(alias.asname or name, Library(name))
 
     def _on_ImportFrom(self, node: ast.ImportFrom) -> None:
+        module = f"{'.' * node.level}{node.module or ''}"
         for alias in node.names:
-            name = f"{'.' * node.level}{node.module or ''}.{alias.name}"
-            self._imported(name)
-            self.bind(alias.asname or alias.name, Library(name))
+            self._imported(f"{module}.{alias.name}")
+            for name in _STARRED.get(module, "").split() if alias.name == "*" else [alias.name]:
+                self.bind(alias.asname or name, Library(f"{module}.{name}"))
 
     def _imported(self, name: str) -> None:
         if name.partition(".")[0] == "torch_xla":
@@ -115,6 +132,11 @@ class Statements(Calls):
         decorators = [self.evaluate(each) for each in node.decorator_list]
         function = self.define(node)
         function.probes |= probes_of(decorators)  # @skipIf(version < ...)
+        nodes = list(ast.walk(node))
+        self.step(len(nodes) // 20)
+        function.deferred = any(
+            isinstance(each, (ast.AsyncFunctionDef, ast.Yield, ast.YieldFrom)) for each in nodes
+        ) or not all(isinstance(each, Library) and _PLAIN_DECORATOR.match(each.name) for each in decorators)
         self.bind(node.name, function)
 
     _on_AsyncFunctionDef = _on_FunctionDef
@@ -172,7 +194,8 @@ class Statements(Calls):
             self.evaluate(node.test)
         else:
             self.assign(node.target, item)
-        with self.within(calls=(*self.at.calls, self.number())):
+        number = self.number()
+        with self.within(calls=(*self.at.calls, number), loop=self.at.loop or number):
             self.walk(node.body)
         self._forget_constants_set_in(node)
         self.walk(node.orelse)

@@ -12,7 +12,10 @@ from typing import Iterable, Sequence
 
 from doctor.model.code import ANY_VERSION, UNKNOWN, Place, Symbol
 
-_ABOUT_VERSIONS = re.compile(r"version|greater|get_distribution|find_spec|RequirementCache", re.IGNORECASE)
+_ABOUT_VERSIONS = re.compile(
+    r"version|greater|get_distribution|find_spec|RequirementCache|^torch_xla[\w.]*\.__(dict|all)__",
+    re.IGNORECASE,
+)
 _LONGEST_NAME = 300
 _MOST_ANCESTORS = 40
 # Names for the same thing. The first that fits is used.
@@ -94,6 +97,7 @@ class Function(Opaque):
         self.name: str = getattr(node, "name", "<lambda>")
         self.defaults: dict[str, object] = {}
         self.owner: Record | None = None  # its class
+        self.deferred = False  # calling it may not run its body then and there
 
 
 class Partial(Opaque):
@@ -147,7 +151,9 @@ def is_constant(value: object) -> bool:
 
 
 def probes_of(values: Iterable[object]) -> frozenset[str]:
-    return frozenset().union(*(value.probes for value in values if isinstance(value, Opaque)))
+    # A version is often taken apart, and compared as (major, minor).
+    parts = (part for value in values for part in (value[:3] if isinstance(value, tuple) else (value,)))
+    return frozenset().union(*(part.probes for part in parts if isinstance(part, Opaque)))
 
 
 def merged(values: Sequence[object], probes: frozenset[str] = frozenset()) -> object:

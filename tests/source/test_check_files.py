@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.source.programs import write_notebook
+from doctor.commands.files import check_files
+from tests.snapshots import INDEX, machine, with_system
+from tests.source.programs import STACK, TPU, write_notebook
 from tests.staging import Env, interpreter
 
 LINE = "!pip install https://example.com/torch_xla-1.9-cp37-cp37m-linux_x86_64.whl"
@@ -50,3 +52,32 @@ def test_a_fault_that_the_notebook_itself_cures_is_no_error(cli, tmp_path, line,
     write_notebook(tmp_path / "n.ipynb", line)
     run = cli("check", "n.ipynb", "--json", "--python", env.python, cwd=tmp_path)
     assert severities(run, "xla-symbols-missing") == [(severity, "")]
+
+
+def judged(tmp_path, cell, env=TPU):
+    report = check_files([write_notebook(tmp_path / "n.ipynb", cell)], env, INDEX, ())
+    return {finding.rule: finding.severity for finding in report.findings}
+
+
+def test_what_would_follow_a_wheel_that_pip_refuses_is_no_error(tmp_path):
+    found = judged(tmp_path, f"!pip install transformers\n{LINE}")
+    assert [rule for rule, severity in found.items() if severity == "error"] == ["wheel-for-other-python"]
+    assert found["framework-window"] == "warning"
+
+
+@pytest.mark.parametrize(("platform", "severity"), [(None, "note"), ("colab", "error")])
+def test_a_file_for_a_tpu_can_be_checked_elsewhere(tmp_path, platform, severity):
+    env = with_system(machine(STACK), platform=platform)
+    assert judged(tmp_path, "%env PJRT_DEVICE=TPU", env)["tpu-asked-for-but-absent"] == severity
+
+
+@pytest.mark.parametrize(
+    ("cell", "severity"),
+    [
+        ("get_ipython().run_line_magic('pip', 'install torch==2.4.0')", "error"),
+        ("os.system('pip install {}=={v}'.format('torch', v='2.4.0'))", "error"),
+        ("os.system('pip install torch=={}'.format(asked()))", None),
+    ],
+)
+def test_python_that_spells_an_install(tmp_path, cell, severity):
+    assert judged(tmp_path, cell).get("xla-torch-version") == severity

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Callable
 
 from doctor.model.case import Case
@@ -14,6 +15,7 @@ from wheel_index.rows import Api
 from wheel_index.versions import parse_version
 
 _MOST_LAUNCHES = 50  # in one file: each is held against all that comes before it
+_COUNTS_XLA_DEVICES = re.compile(r"torch_xla\.[\w.]*(device_count|world_size)\(\)")
 _SHORT = (
     ("torch_xla.core.xla_model.", "xm."),
     ("torch_xla.distributed.xla_multiprocessing.", "xmp."),
@@ -101,7 +103,7 @@ class Subject:
         if launch.launcher == "multiprocessing":
             return True
         if isinstance(count, Symbol):
-            return None
+            return True if _COUNTS_XLA_DEVICES.fullmatch(count.name) else None
         if count == 1 or (isinstance(count, list) and len(count) == 1):
             ignored = launch.launcher == "notebook_launcher" and self.behaves(
                 "notebook-launcher-ignores-count"

@@ -73,6 +73,8 @@ def _xla(call: Call, subject: Subject) -> Trigger | None:
         return Trigger(what, "XLA")
     if call.device == "xla":
         return Trigger(f'{_last(call)}() with the device "xla"', "XLA")
+    if call.name == "torch.distributed.init_process_group" and call.keywords.get("init_method") == "xla://":
+        return Trigger("init_process_group()", "XLA", False, "It asks the runtime for the rank.")
     if call.name in _OPEN_IT_UNDER_PJRT and subject.runtime != "xrt":
         return Trigger(
             what, "XLA", subject.runtime == "pjrt", "Under PJRT it asks the runtime for its answer."

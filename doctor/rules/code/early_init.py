@@ -34,10 +34,9 @@ def device_before_launch(subject: Subject) -> Verdicts:
         uses_cuda = (call.at.process == launch.number and call.device == "cuda" for call in subject.calls)
         if launch.launcher == "multiprocessing" and not any(uses_cuda):
             continue
-        found = [
-            (event, trigger)
-            for event in subject.program.before(launch)
-            if (trigger := trigger_of(event, launch, subject)) and not _silenced(event, subject)
+        found = _triggers(subject.program.before(launch), launch, subject) or [
+            (event, trigger._replace(certain=False, why="The loop's next round launches after it."))
+            for event, trigger in _triggers(subject.program.in_loop_with(launch), launch, subject)
         ]
         if found and not _silenced(launch, subject) and _launches_several(launch, found[0][1], subject):
             finding = _finding(launch, found, subject)
@@ -46,6 +45,14 @@ def device_before_launch(subject: Subject) -> Verdicts:
                 yield finding
         elif not found:
             yield from _run_again_on_import(launch, subject)
+
+
+def _triggers(events: list[Event], launch: Launch, subject: Subject) -> list[tuple[Event, Trigger]]:
+    return [
+        (event, trigger)
+        for event in events
+        if (trigger := trigger_of(event, launch, subject)) and not _silenced(event, subject)
+    ]
 
 
 def _launches_several(launch: Launch, first: Trigger, subject: Subject) -> bool:

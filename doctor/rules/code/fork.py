@@ -8,15 +8,12 @@ from typing import Iterable
 from doctor.model.code import Call, Event, Setting
 from doctor.model.finding import WARNING, Finding, Remedy
 from doctor.rules.code._common import Subject, code_rule
-from doctor.rules.code._models import loads_pretrained_model
+from doctor.rules.code._models import builds_model, has_small_layers, is_small, runs_model
 from doctor.rules.define import Verdicts
 
-_GRAIN = 32_768  # torch spreads work over its threads only past this many elements
 _WORK = re.compile(
     r"""torch\.(?:nn\.functional\.|linalg\.|fft\.|nn\.init\.)?[a-z]\w*(?:\(\).*)?
-      | torch\.nn\.(?:Linear|Embedding)(?:\(\).*)? | torch\.(?:hub|jit)\.load
-      | torchvision\.models\.[\w.]+ | timm\.create_model | transformers\.pipeline
-      | sentence_transformers\.SentenceTransformer | .*\.load_state_dict""",
+      | torch\.nn\.(?:Linear|Embedding)(?:\(\).*)? | torch\.jit\.load""",
     re.VERBOSE,
 )
 _NO_WORK = re.compile(
@@ -25,7 +22,8 @@ _NO_WORK = re.compile(
       | .*\.(?:size|dim|numel|item|view|detach|numpy|eval|train|parameters|state_dict|share_memory_?)""",
     re.VERBOSE,
 )
-_LAYER = re.compile(r"torch\.nn\.(?!Module|Sequential|ReLU|Dropout|\w+Loss)[A-Z]\w*")
+# These are about the size of the layers that the file builds.
+_ON_OWN_MODEL = re.compile(r"torch\.load|.*\.load_state_dict|torch\.nn\.Sequential\(\)")
 
 
 @code_rule("fork-after-torch", "fork-unsafe")
@@ -36,12 +34,11 @@ def fork_after_torch(subject: Subject) -> Verdicts:
     torch does this and conda-forge's does not, so it is reported whichever is installed. Use the spawn start
     method, or call `torch.set_num_threads(1)` first in either process.
     """
-    layers = [call for call in subject.calls if _LAYER.fullmatch(call.name)]
-    small_model = bool(layers) and all(map(_is_small, layers))
+    small_model = has_small_layers(subject.calls)
     for launch in subject.launches():
         if launch.launcher != "multiprocessing" or subject.start_method(launch) != "fork":
             continue
-        before = list(subject.program.before(launch))
+        before = subject.program.before(launch)
         in_child = (event for event in subject.program.events if event.at.process == launch.number)
         parent, child = _first_work(before, small_model), _first_work(in_child, small_model)
         if parent and child and not any(map(_one_thread, before)):
@@ -65,21 +62,19 @@ def _first_work(events: Iterable[Event], small_model: bool) -> Call | None:
         if isinstance(event, Call):
             if _one_thread(event):
                 return None
-            # A checkpoint is about the size of the layers that the file builds.
-            checkpoint = event.name == "torch.load" or event.name.endswith(".load_state_dict")
-            if loads_pretrained_model(event) or (_is_work(event) and not (checkpoint and small_model)):
+            if _is_work(event, small_model):
                 return event
     return None
 
 
-def _is_work(call: Call) -> bool:
+def _is_work(call: Call, small_model: bool) -> bool:
+    if builds_model(call.name) or runs_model(call.name):
+        return True
+    if _ON_OWN_MODEL.fullmatch(call.name):
+        return not (small_model or call.device)
     return bool(_WORK.fullmatch(call.name)) and not (
-        _NO_WORK.fullmatch(call.name) or _is_small(call) or call.device
+        _NO_WORK.fullmatch(call.name) or is_small(call) or call.device
     )
-
-
-def _is_small(call: Call) -> bool:
-    return call.elements is not None and call.elements <= _GRAIN
 
 
 def _one_thread(event: Event) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from doctor.model.code import Call, Event, Launch, Setting, Work
+from doctor.budget import USUAL_REPLICAS
+from doctor.model.code import Call, Event, Launch, Setting, Symbol, Work
 from doctor.model.finding import ERROR, WARNING, Finding, Remedy
 from doctor.rules.code._common import Subject, always_before, code_rule, is_on, launch_name
 from doctor.rules.define import Unknown, Verdicts
@@ -26,10 +27,14 @@ def launch_process_count(subject: Subject) -> Verdicts:
     the true number of devices, and Lightning refuses any number but the host's own. Leave the count out.
     """
     for launch in subject.launches():
-        if subject.guarded(launch.at):
+        if subject.guarded(launch.at) or "ValueError" in launch.at.caught:
             continue
         if launch.launcher == "Lightning" and launch.device == "xla":
             yield from _lightning_devices(launch, subject)
+        elif launch.launcher == "xmp.spawn" and isinstance(launch.processes, Symbol):
+            if subject.behaves("spawn-rejects-other-counts"):
+                takes = f"{subject.named('torch-xla')} takes only None or 1"
+                yield Unknown(f"{launch.at.place}: nprocs is not a constant, and {takes}")
         elif type(launch.processes) is int and launch.processes != 1:
             passed_on = subject.behaves("notebook-launcher-ignores-count") is False and subject.on_xla(launch)
             if launch.launcher == "xmp.spawn":
@@ -51,6 +56,8 @@ def _nprocs(launch: Launch, option: str, subject: Subject) -> Verdicts:
         yield Finding(WARNING, f"torch_xla {window} refuses {asked}", (), remedy, where=where)
     elif refuses is None:
         yield Unknown(f"{where}: whether {asked} is refused depends on the version of torch_xla")
+    elif replicas is None and launch.processes != USUAL_REPLICAS:
+        yield Unknown(f"{where}: whether {asked} suits the TPU cannot be told without one")
     elif replicas and replicas != launch.processes:
         xrt = subject.runtime == "xrt"
         evidence = (
@@ -136,8 +143,8 @@ def spmd_with_launch(subject: Subject) -> Verdicts:
 
 
 def _last_switch(launch: Launch, subject: Subject) -> Event | None:
-    switches = (each for each in subject.program.before(launch) if _is_on(each) or _sets_spmd(each))
-    return next(reversed(list(switches)), None)
+    switches = [each for each in subject.program.before(launch) if _is_on(each) or _sets_spmd(each)]
+    return next(reversed(switches), None)
 
 
 def _preset(subject: Subject) -> bool:

@@ -17,6 +17,7 @@ def colab(packages):
         "device = xm.xla_device()",
         "print(f'{xr.world_size()} replicas')",
         "from torch_xla import device as get; get()",
+        "from torch_xla.core.xla_model import *; xla_device()",
         "torch.ones(1, device='xla')",
         "model.to(torch.device('xla:0'))",
         "xm.master_print('hello')",
@@ -31,6 +32,7 @@ def colab(packages):
     [
         "xmp.spawn(train)",
         "torch_xla.launch(train)",
+        "from torch_xla.distributed.xla_multiprocessing import *; spawn(train)",
         "from accelerate import notebook_launcher as go; go(train, num_processes=8)",
         "import pytorch_lightning as L; L.Trainer(accelerator='tpu', devices=8).fit(model)",
         "from lightning.fabric import Fabric; Fabric().launch(train)",
@@ -176,3 +178,56 @@ def test_cuda_before_a_fork(launch, expected):
 )
 def test_a_comment_silences_its_own_line_only(comment, expected):
     assert found(script(f"xm.xla_device() {comment}\nxr.world_size()\nxmp.spawn(train)")) == expected
+
+
+@pytest.mark.parametrize(
+    ("head", "expected"),
+    [
+        ("@torch.no_grad()\ndef look():", ERROR),
+        ("@in_subprocess\ndef look():", WARNING),
+        ("\nasync def look():", WARNING),
+        ("\ndef look(): yield 1;", WARNING),
+    ],
+)
+def test_a_call_that_may_not_run_its_body_here_is_no_error(head, expected):
+    assert found(script(f"#\n{head} xm.xla_device()\nlook()\nxmp.spawn(train)")) == [f"{expected} 4"]
+
+
+def test_a_decorated_function_that_holds_the_launch_too():
+    assert found(script("@command\ndef main():\n  xm.xla_device()\n  xmp.spawn(train)\nmain()")) == [
+        f"{ERROR} 4"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rest", "expected"),
+    [
+        ("  xm.xla_device()", [f"{WARNING} 4"]),
+        ("xm.xla_device()", []),
+        ("  if last: xm.xla_device(); break", []),
+    ],
+)
+def test_the_next_round_of_a_loop(rest, expected):
+    assert found(script(f"for fold in folds:\n  xmp.spawn(train)\n{rest}")) == expected
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("os.kill(os.getpid(), 9)", []),
+        ("IPython.Application.instance().kernel.do_shutdown(True)", []),
+        ("os.kill(other, 9)", [f"{ERROR} 1:1"]),
+        ("def restart(): os.kill(os.getpid(), 9)", [f"{ERROR} 1:1"]),
+    ],
+)
+def test_a_cell_that_restarts_the_kernel(cell, expected):
+    assert found(notebook("xm.xla_device()", cell, "xmp.spawn(train)")) == expected
+
+
+def test_asking_for_the_count_to_pass_it():
+    assert found(script("xmp.spawn(train, nprocs=xr.global_runtime_device_count())")) == [f"{ERROR} 2"]
+
+
+def test_a_process_group_in_the_parent():
+    program = script("torch.distributed.init_process_group('xla', init_method='xla://')\nxmp.spawn(train)")
+    assert found(program) == [f"{WARNING} 2"]

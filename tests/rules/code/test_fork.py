@@ -24,6 +24,7 @@ def hangs(parent=LOAD, child=LOAD, start=START, python="3.11.7"):
         "with mp.Pool(2) as pool: pool.map(work, range(2))",
         "from concurrent.futures import ProcessPoolExecutor as P; P().submit(work)",
         "mp.set_start_method('spawn'); mp.get_context('fork').Process(target=work).start()",
+        "from multiprocessing import *; Pool().map(work, [1])",
         "class Job(mp.Process):\n  def run(self): work()\nJob().start()",
     ],
 )
@@ -37,6 +38,12 @@ def test_ways_to_fork(start):
         ("a = torch.randn(500, 500)", "a @ a"),
         ("a = torch.ones(n)", "a.clone()"),
         ("net = torch.nn.Linear(1024, 1024)", "net(x)"),
+        (f"model = {LOAD}.eval()", "model(**x)"),
+        (f"model = {LOAD}", "model.generate(x)"),
+        ("nlp = transformers.pipeline('ner')", "nlp(x)"),
+        ("net = torchvision.models.resnet50()", "net(x)"),
+        ("net = nn.Sequential(nn.Linear(1024, 1024))", "net(x)"),
+        ("net = sentence_transformers.SentenceTransformer(name)", "net.encode(x)"),
         ("torch.load('a.pt')", "model.load_state_dict(state)"),
     ],
 )
@@ -60,6 +67,8 @@ def test_kinds_of_work(parent, child):
         {"parent": "torch.ones(10, 10).sum() + 1"},
         {"parent": "torch.nn.Linear(768, 1).load_state_dict(torch.load('a.pt'))"},
         {"parent": "pool = mp.Pool()", "start": f"{LOAD}; pool.map(work, [1])"},
+        {"parent": f"{LOAD}; cut = BertTokenizer.from_pretrained('x')", "child": "cut(x)"},
+        {"parent": f"model = {LOAD}", "child": "model.config.to_dict()"},
         {"python": "3.14.0"},
     ],
 )

@@ -58,3 +58,58 @@ def test_lightning_runs_setup_in_each_replica(method, expected):
         pl.Trainer(accelerator="tpu", devices=8).fit(Net())
         """)
     assert found(program, SMALL) == expected
+
+
+@pytest.mark.parametrize(
+    ("load", "warned"),
+    [
+        ("transformers.pipeline('ner')", True),
+        ("timm.create_model('vit_large_patch16_224', pretrained=True)", True),
+        ("torchvision.models.vit_h_14(weights='DEFAULT')", True),
+        ("torch.load('out/model.pt')", True),
+        ("torch.load(path).eval()", True),
+        ("net.load_state_dict(torch.load(path)['net'])", True),
+        ("xmp.MpSerialExecutor().run(lambda: AutoModel.from_pretrained(name))", True),
+        ("timm.create_model('resnet50d', pretrained=True)", False),
+        ("torchvision.models.resnet18()", False),
+        ("torch.load('labels.pt').to(device)", False),
+        ("torch.load('model.pt', mmap=True)", False),
+        ("torch.optim.Adam(weights).load_state_dict(torch.load(path))", False),
+        ("if resume: net.load_state_dict(torch.load(path))", False),
+        ("torch.nn.Linear(8, 8).load_state_dict(torch.load(path))", False),
+    ],
+)
+def test_other_ways_to_load(load, warned):
+    assert found(in_worker(load), SMALL) == [f"{RULE} warning 4"] * warned
+
+
+def test_a_pipelines_model_is_not_its_task():
+    program = in_worker("transformers.pipeline('text-generation', 'gpt2-large')")
+    assert found(program, SMALL) == [f"{RULE} error 4"]
+
+
+@pytest.mark.parametrize(
+    ("transformers", "arguments", "severity"),
+    [
+        ("4.42.4", "'gpt2-xl'", "error"),
+        ("4.57.6", "'gpt2-xl'", "warning"),
+        ("5.15.0", "'gpt2-xl'", "warning"),
+        ("5.15.0", "'gpt2-xl', dtype=torch.bfloat16", "error"),
+        ("5.15.0", "'gpt2-xl', dtype=args.dtype", "warning"),
+        ("4.57.6", "'meta-llama/Llama-3.1-8B'", "error"),
+        ("4.57.6", "'meta-llama/Llama-3.1-8B', torch_dtype='auto'", "warning"),
+        ("5.15.0", "'meta-llama/Llama-3.1-8B'", "warning"),
+    ],
+)
+def test_weights_that_need_no_converting_may_stay_mapped(transformers, arguments, severity):
+    env = with_system(machine(f"{STACK} transformers=={transformers}", on="v3-8"), ram_bytes=12_700_000_000)
+    (finding,) = verdicts(in_worker(f"AutoModel.from_pretrained({arguments})"), env)
+    assert finding.severity == severity
+    assert ("memory-mapped" in finding.evidence[-1]) == (severity == "warning")
+
+
+def test_without_a_tpu_the_usual_count_is_shown_and_makes_no_error():
+    env = with_system(machine(STACK), ram_bytes=12_700_000_000)
+    (finding,) = verdicts(in_worker("AutoModel.from_pretrained('gpt2-large')"), env)
+    assert finding.severity == "warning"
+    assert "8 copies of 774M parameters need about 25.4 GB" in finding.evidence[1]

@@ -99,3 +99,15 @@ def test_spmd_from_the_environment():
     env = machine(STACK, on="v5e-8", variables={"XLA_USE_SPMD": "1"})
     assert found(script("torch_xla.launch(train)"), env) == ["spmd-with-launch error 2"]
     assert found(script("del os.environ['XLA_USE_SPMD']\ntorch_xla.launch(train)"), env) == []
+
+
+def test_a_count_that_is_tried_and_given_up():
+    assert found(script("try: xmp.spawn(f, nprocs=8)\nexcept ValueError: xmp.spawn(f)")) == []
+
+
+@pytest.mark.parametrize(
+    ("xla", "nprocs", "reason"), [("2.9.0", "args.n", "takes only None or 1"), ("1.13", 4, "without one")]
+)
+def test_a_count_that_cannot_be_judged_is_not_passed_as_healthy(xla, nprocs, reason):
+    (verdict,) = verdicts(script(f"xmp.spawn(f, nprocs={nprocs})"), machine(f"torch-xla=={xla}"))
+    assert isinstance(verdict, Unknown) and reason in verdict.reason
