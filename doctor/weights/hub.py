@@ -12,12 +12,20 @@ from doctor.budget.amounts import MOST_PARAMETERS
 from doctor.errors import DoctorError
 from doctor.weights.layout import copies_in
 from doctor.weights.safetensors import json_object
-from doctor.weights.store import Store, read_store
+from doctor.weights.store import Store, listed_shards, read_store
 from doctor.weights.tensors import QUANTISED_NOTE, ModelSize, is_count
 from doctor.weights.window import BLOCK, HEADER_LIMIT, Window
 
 # With more shards than this, the hub's own total saves a request for each, and buffers hardly matter.
 _FEW_SHARDS = 4
+_USUAL_FILES = (
+    *("model.safetensors", "model.safetensors.index.json"),
+    *("pytorch_model.bin", "pytorch_model.bin.index.json"),
+)
+
+
+class _NotThere(DoctorError):
+    """The server has no such address, which says nothing yet of the model."""
 
 
 def read_hub(name: str, say: Callable[[str], None]) -> ModelSize:
@@ -25,7 +33,15 @@ def read_hub(name: str, say: Callable[[str], None]) -> ModelSize:
     if offline.upper() in ("1", "ON", "YES", "TRUE"):
         raise DoctorError("HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set")
     say(f"Asking the hub about {name}")
-    info = json_object(_get(f"api/models/{name}", HEADER_LIMIT).body)
+
+    def open_file(file: str) -> Window:
+        say(f"Reading the header of {file}")
+        return _open(f"{name}/resolve/main/{quote(file, errors='replace')}")
+
+    try:
+        info = json_object(_get(f"api/models/{name}", HEADER_LIMIT).body)
+    except _NotThere:
+        return _by_usual_names(name, open_file)
     if info is None:
         raise DoctorError("its answer is not JSON (is HF_ENDPOINT right?)")
     total = _hub_total(info)
@@ -36,22 +52,41 @@ def read_hub(name: str, say: Callable[[str], None]) -> ModelSize:
         else []
     )
     names = frozenset(file for file in listed if isinstance(file, str))
+    if siblings is None:
+        return total or _by_usual_names(name, open_file)
     copies = copies_in("", names)
     if total and copies and len(copies[0].files) > _FEW_SHARDS:
         return total
-
-    def open_file(file: str) -> Window:
-        say(f"Reading the header of {file}")
-        return _open(f"{name}/resolve/main/{quote(file, errors='replace')}")
-
     try:
-        size = read_store(Store(name, names, open_file))
+        return _read(Store(name, names, open_file))
     except DoctorError as error:
         # A gated model shows its total to anyone, and its files only to those who were let in.
         if total is None or any(copy.stem == "adapter_model" for copy in copies):
             raise
         return total._replace(notes=(*total.notes, f"Its headers were not read: {error}."))
+
+
+def _read(store: Store) -> ModelSize:
+    size = read_store(store)
     return size._replace(counted=f"on the hub, {size.counted}")
+
+
+def _by_usual_names(name: str, open_file: Callable[[str], Window]) -> ModelSize:
+    """A mirror may serve the files and no list of them. Try the names that transformers does."""
+
+    def has(file: str) -> bool:
+        try:
+            open_file(file)
+        except _NotThere:
+            return False
+        return True
+
+    for file in _USUAL_FILES:
+        if has(file):
+            store = Store(name, frozenset({file, *filter(has, ["config.json"])}), open_file)
+            shards = listed_shards(store, file) if file.endswith(".json") else ()
+            return _read(store._replace(names=store.names.union(shards)))
+    raise DoctorError("there is no such model, or it has none of the usual checkpoint files")
 
 
 def _hub_total(info: dict[str, Any]) -> ModelSize | None:
@@ -96,7 +131,9 @@ def _get(path: str, limit: int, headers: dict[str, str] | None = None) -> net.Re
         f"{endpoint}/{path}", limit=max(limit, BLOCK), headers={**authorization, **(headers or {})}
     )
     if response.status not in (200, 206):
-        raise DoctorError(_refusal(response, bool(token)))
+        code = response.headers.get("X-Error-Code")
+        absent = response.status in (404, 405, 501) and code in (None, "EntryNotFound")
+        raise (_NotThere if absent else DoctorError)(_refusal(response, bool(token)))
     return response
 
 

@@ -44,7 +44,7 @@ def read_copy(store: Store, copy: Copy) -> ModelSize:
         base = _json(store, "adapter_config.json").get("base_model_name_or_path")
         named = f", {base[:200]!r}" if isinstance(base, str) else ""
         raise DoctorError(f"{store.path(copy.name)} is only an adapter: ask about its base model{named}")
-    files = _listed_shards(store, copy.index_file) if copy.index_file else copy.files
+    files = listed_shards(store, copy.index_file) if copy.index_file else copy.files
     missing = min(set(files) - store.names, default=None) if copy.index_file else copy.missing_shard()
     if missing:
         raise DoctorError(f"{store.path(copy.name)} lacks its shard {missing[:200]!r}")
@@ -98,7 +98,7 @@ def _read_file(store: Store, name: str) -> list[Tensor]:
     ]
 
 
-def _listed_shards(store: Store, index: str) -> tuple[str, ...]:
+def listed_shards(store: Store, index: str) -> tuple[str, ...]:
     weight_map = _json(store, index).get("weight_map")
     shards = list(weight_map.values()) if isinstance(weight_map, dict) else []
     if not shards or not all(isinstance(shard, str) and shard for shard in shards):

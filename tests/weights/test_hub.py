@@ -28,6 +28,8 @@ class Hub(BaseHTTPRequestHandler):
         elif self.path.startswith(f"/{NAME}/resolve/main/"):
             if hub.token and self.headers.get("Authorization") != f"Bearer {hub.token}":
                 self.answer(401, headers={"X-Error-Code": "GatedRepo"})
+            elif self.path.partition("/main/")[2] not in hub.files:
+                self.answer(404, headers={"X-Error-Code": "EntryNotFound"})
             else:
                 self.answer(302, headers={"Location": "/store/" + self.path.partition("/main/")[2]})
         elif self.path.startswith("/store/"):
@@ -171,3 +173,25 @@ def test_what_cannot_be_a_models_name_is_not_sent(typed, hub):
     with pytest.raises(DoctorError, match="is not a file"):
         read_model(typed)
     assert not hub.requests
+
+
+@pytest.mark.parametrize(("status", "info"), [(404, b"Not Found"), (501, b"no"), (200, b'{"id": "net"}')])
+def test_a_mirror_that_serves_files_and_no_list(status, info, hub):
+    hub.status, hub.info = status, info
+    assert read_model(NAME).parameters == 1_000_000
+    hub.files = {"pytorch_model.bin": fixture("state.pt")}
+    assert read_model(NAME).parameters == PARAMETERS
+    hub.files = {
+        "model.safetensors.index.json": b'{"weight_map": {"a": "one.safetensors", "b": "two.safetensors"}}',
+        "one.safetensors": safetensors({"a": [300]}),
+        "two.safetensors": safetensors({"b": [400]}),
+    }
+    assert read_model(NAME).parameters == 700
+    hub.files = {}
+    with pytest.raises(DoctorError, match="no such model"):
+        read_model(NAME)
+
+
+def test_a_mirror_that_gives_only_the_total(hub):
+    hub.files, hub.info = {}, b'{"safetensors": {"total": 5000000}}'
+    assert read_model(NAME).parameters == 5_000_000
