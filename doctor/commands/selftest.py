@@ -64,6 +64,8 @@ def _cause_in(output: str, env: Snapshot, index: Index) -> list[Finding]:
     from doctor.paste.read import read_paste  # slow to import, and a pass has no use for it
 
     logged = _root_causes(Case(log=read_paste(output, index).case.log), index)
+    # The selftest runs no framework and none of the user's code, so they are not what is out of date.
+    logged = [finding for finding in logged if finding.cause != "framework-mismatch"]
     seen = {finding.cause for finding in _root_causes(Case((env,)), index)}
     if not logged or any(finding.cause in seen for finding in logged):
         return []

@@ -5,6 +5,8 @@ from __future__ import annotations
 from doctor.model.snapshot import Binary, Package, Snapshot
 from wheel_index.compatibility import LIBTPUS, is_libtpu_marker
 from wheel_index.index import Index
+from wheel_index.tags import Target
+from wheel_index.wheels import files_for
 
 
 def binaries_of(env: Snapshot, package: str) -> list[Binary]:
@@ -22,10 +24,22 @@ def links_with_torch(env: Snapshot, package: str) -> bool | None:
     return not any(binary.symbols_missing for binary in compared) if compared else None
 
 
+def torch_is_whole(env: Snapshot) -> bool:
+    """Whether torch has all its own libraries. If not, what others miss in it is not their fault."""
+    torch = env.packages.get("torch")
+    return bool(binaries_of(env, "torch")) and not (torch and torch.missing_files)
+
+
 def is_absent(env: Snapshot, package: str) -> bool:
     """Neither installed nor importable in some other way, as a source tree on PYTHONPATH is."""
     found = (module for module in env.modules or () if module.package == package and module.path)
     return env.lacks(package) and not any(module.source == "elsewhere" for module in found)
+
+
+def has_xla_wheel(target: Target, index: Index) -> bool:
+    """Whether any release of torch_xla can still be had for it."""
+    files = (file for release in index.releases for file in files_for(index, release, target))
+    return any("dead" not in file.row.status for file in files)
 
 
 def build_of(package: Package) -> str | None:

@@ -35,7 +35,12 @@ def _on_bus(functions: list[dict[str, Any]], index: Index) -> Tpu:
     if generation is None or generation.devices_per_chip != 1:
         # A chip with several devices may show as several functions of one slot.
         chips = len({function["address"].partition(".")[0] for function in functions})
-    return _sized(chips, generation)._replace(pci_ids=tuple(sorted({each["device"] for each in functions})))
+    tpu = _sized(chips, generation)._replace(pci_ids=tuple(sorted({each["device"] for each in functions})))
+    # Generations that share a device id may be alike in size, though the subsystem does not tell them apart.
+    sizes = [row.devices_per_chip for row in index.generations if row.pci_device == functions[0]["device"]]
+    if generation is None and len(set(sizes)) == 1 and sizes[0]:
+        return tpu._replace(replicas=chips * sizes[0])
+    return tpu
 
 
 def _off_bus(devices: dict[str, Any], variables: dict[str, str], index: Index) -> Tpu | None:

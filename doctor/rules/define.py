@@ -9,9 +9,11 @@ from __future__ import annotations
 from typing import Callable, Iterable, NamedTuple, Union
 
 from doctor.model.case import Case
+from doctor.model.derived import is_absent
 from doctor.model.finding import Finding
 from doctor.model.rule import RuleInfo
 from doctor.model.snapshot import Snapshot
+from doctor.stack import spelt
 from wheel_index.index import Index
 
 
@@ -45,9 +47,7 @@ _FACTS = {
 }
 
 
-def case_rule(
-    id: str, cause: str | None, *, looks_like: tuple[str, ...] = ()
-) -> Callable[[CaseCheck], Rule]:
+def case_rule(id: str, cause: str | None, *, looks_like: tuple[str, ...] = ()) -> Callable[[CaseCheck], Rule]:
     """A rule that sees the whole case, once."""
     return lambda check: Rule(_info(id, cause, check.__doc__, looks_like), check)
 
@@ -69,7 +69,7 @@ def rule(
     def define(check: SnapshotCheck) -> Rule:
         def check_each(case: Case, index: Index) -> Verdicts:
             for place, env in enumerate(case.snapshots):
-                if any(env.lacks(name) for name in about):
+                if any(is_absent(env, name) for name in about):
                     continue
                 gap = _first_gap(env, about, needs)
                 for verdict in [Unknown(gap)] if gap else check(env, index):
@@ -84,6 +84,8 @@ def rule(
 
 def _first_gap(env: Snapshot, about: tuple[str, ...], needs: tuple[str, ...]) -> str | None:
     for name in about:
+        if env.lacks(name):
+            return f"{spelt(name)} is imported from a folder that has no metadata for it"
         if name not in env.packages:
             return f"whether {name} is installed was not seen"
     for fact in needs:

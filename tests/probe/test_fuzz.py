@@ -125,7 +125,7 @@ def test_corrupt_metadata_never_loses_the_package(env):
         site = Site([str(env.site)], WANTED)
         package = packages.describe(site, modules.homes(site))["torch"]
         assert package["metadata_error"] is None or package["version"] == "2.9.0"
-        assert [module["name"] for module in modules.describe(site)] == ["torch"]
+        assert [module["name"] for module in modules.describe(site, [])] == ["torch"]
 
     check()
 

@@ -45,6 +45,12 @@ def test_each_generation(look, machine, index, monkeypatch, name, chips, replica
     assert snapshot.system.platform == "tpu-vm"
 
 
+def test_v2_and_v3_are_alike_in_size_where_the_subsystem_tells_neither(look, machine):
+    for _ in range(4):
+        machine.pci("0x1ae0", "0x0027")
+    assert look().tpu[:3] == (4, None, 8)
+
+
 def test_googles_other_devices_are_no_tpu(look, machine, monkeypatch):
     machine.pci("0x1ae0", "0x0042", kind="0x020000").pci("0x1ae0", "0xa002", group=3).pci("0x8086", "0x0063")
     machine.process(9, "qemu", "/dev/vfio/3")

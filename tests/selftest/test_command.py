@@ -48,6 +48,16 @@ def test_the_childs_output_names_a_cause_above_the_symptom(stage, index):
     assert cause.evidence[0].startswith("RuntimeError: The TPU is already in use")
 
 
+def test_a_module_that_torch_xla_has_lost_is_not_blamed_on_the_users_code(cli, tmp_path):
+    for module in ("torch", "torch_xla"):
+        (tmp_path / module).mkdir()
+        (tmp_path / module / "__init__.py").touch()
+    done = cli("selftest", "--json", "--python", sys.executable, env={"PYTHONPATH": str(tmp_path)})
+    errors = [finding for finding in done.json["findings"] if finding["severity"] == "error"]
+    assert [error["rule"] for error in errors] == ["selftest-cannot-load"]
+    assert "torch_xla.core" in errors[0]["evidence"][0]
+
+
 def test_a_cause_that_the_machine_shows_is_not_said_twice(stage, index):
     env = stage.set_up(
         at="import", fault="raise", error="_XLAC.so: undefined symbol: _ZN5torch8autograd4NodeE"

@@ -36,6 +36,8 @@ def describe(homes: "dict[str, str]", folders: "list[str]", packages: "dict[str,
 
 
 def _paths(homes: "dict[str, str]", folders: "list[str]", packages: "dict[str, Facts]") -> "dict[str, str]":
+    if "torch-xla" in packages:  # its extension lies beside its folder, and may be there without it
+        homes = {"torch-xla": os.path.join(packages["torch-xla"]["location"], "torch_xla"), **homes}
     paths = {package: main_extension(package, homes[package]) for package in EXTENSIONS if package in homes}
     if "torch-xla" in homes:
         # _XLAC is a top-level module, so the first on the path is imported, whichever copy it belongs to.

@@ -2,24 +2,15 @@
 
 import os
 import re
-import sys
 
 from .elf import Elf, ElfError
-from .files import MEGABYTE, Facts, names_in
-from .layout import EXTENSIONS, declared_in_source, main_extension
+from .files import Facts
+from .integrity import REPACKAGERS, installer_of, missing_files
+from .layout import declared_in_source, main_extension
 from .metadata import Distribution
 from .site_folders import Site
 
 WITH_BUILDS = ("torch", "torchvision", "torchaudio", "torchtext")
-# These move and rename files after a wheel's RECORD and WHEEL were written.
-REPACKAGERS = ("conda", "debian", "dpkg", "rpm")
-_TORCH_LIBRARIES = ("c10", "shm", "torch", "torch_cpu", "torch_python", "torch_global_deps")
-KEY_FILES = {
-    "torch": ("version.py", "nn/__init__.py", *(f"lib/lib{name}.so" for name in _TORCH_LIBRARIES)),
-    "torch-xla": ("version.py", "core/xla_model.py", "distributed/xla_multiprocessing.py"),
-    "libtpu": ("libtpu.so",),
-    "libtpu-nightly": ("libtpu.so",),
-}
 
 
 def describe(site: Site, homes: "dict[str, str]") -> "dict[str, Facts]":
@@ -29,18 +20,17 @@ def describe(site: Site, homes: "dict[str, str]") -> "dict[str, Facts]":
 
 def _package(site: Site, copies: "list[Distribution]", home: "str | None") -> Facts:
     first = copies[0]
-    installer = first.installer() or ("conda" if _conda_lists(first) else None)
-    repackaged = installer in REPACKAGERS
+    installer = installer_of(first)
     module = "libtpu" if first.name == "libtpu-nightly" else site.wanted[first.name]
     facts: Facts = {
         "name": first.name,
         "version": first.version,
         "location": first.location,
-        "tags": [] if repackaged else first.tags(),
+        "tags": [] if installer in REPACKAGERS else first.tags(),
         "installer": installer,
         "requires": site.stack_requirements(first),
         "other_copies": [{"version": copy.version, "location": copy.location} for copy in copies[1:]],
-        "missing_files": _missing_files(first, module, repackaged) if module else [],
+        "missing_files": missing_files(first, module, installer) if module else [],
         "metadata_error": first.error,
     }
     if first.name in WITH_BUILDS:
@@ -48,30 +38,6 @@ def _package(site: Site, copies: "list[Distribution]", home: "str | None") -> Fa
     if first.name == "torch-xla" and home:
         facts["bundles_libtpu"] = os.path.isfile(os.path.join(home, "lib", "libtpu.so"))
     return facts
-
-
-def _conda_lists(distribution: Distribution) -> bool:
-    """Older conda packages have an .egg-info, which names no installer."""
-    name = "pytorch" if distribution.name == "torch" else distribution.name
-    start = f"{name}-{(distribution.version or '').partition('+')[0].partition('.post')[0]}-"
-    records = names_in(os.path.join(sys.prefix, "conda-meta"))
-    return distribution.location.startswith(sys.prefix) and any(each.startswith(start) for each in records)
-
-
-def _missing_files(distribution: Distribution, module: str, repackaged: bool) -> "list[str]":
-    """The key files that RECORD lists and the disk lacks. torch's is long, so it is read only on a doubt."""
-    home = os.path.join(distribution.location, module)
-    names = ["__init__.py", *(() if repackaged else KEY_FILES.get(distribution.name, ()))]
-    absent = [re.escape(f"{module}/{name}") for name in names if not os.path.exists(f"{home}/{name}")]
-    if not repackaged and not main_extension(distribution.name, home):
-        for stem in EXTENSIONS.get(distribution.name, ()):
-            path = stem[3:] if stem.startswith("../") else f"{module}/{stem}"
-            absent.append(re.escape(path) + r"\.(?:[\w-]+\.)?(?:so|pyd)")
-    if not absent:
-        return []
-    return re.findall("\n({}),".format("|".join(absent)), "\n" + distribution.text("RECORD", 8 * MEGABYTE))[
-        :5
-    ]
 
 
 def _build(distribution: Distribution, home: "str | None") -> "str | None":

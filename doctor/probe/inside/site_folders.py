@@ -69,6 +69,10 @@ class Site:
                 distinct.setdefault((each.location, each.version), each)
         return list(distinct.values())
 
+    def has(self, project: str) -> bool:
+        entries = (entry for entries in self._entries.values() for entry in entries)
+        return any(entry.endswith(SUFFIXES) and name_and_version(entry)[0] == project for entry in entries)
+
     def leftovers(self) -> "list[str]":
         names = {name.replace("-", "_") for name in self.wanted}
         found = []

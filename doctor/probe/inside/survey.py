@@ -63,10 +63,10 @@ def _survey_stack(
         found.gaps["packages"] = site.unreadable
     homes = found.attempt("binaries", lambda: modules.homes(site)) or {}
     found.fill("packages", lambda: packages.describe(site, homes))
-    found.fill("modules", lambda: modules.describe(site))
     found.fill("leftovers", site.leftovers)
     if "binaries" not in found.gaps:
         found.fill("binaries", lambda: binaries.describe(homes, folders, found.facts["packages"] or {}))
+    found.fill("modules", lambda: modules.describe(site, found.facts.get("binaries") or []))
     if "dependents" in request:
         found.fill("dependents", site.dependents)
     if "kernel" in request:

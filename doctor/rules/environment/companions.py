@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from doctor.model.derived import binaries_of, build_of, links_with_torch
+from doctor.model.derived import binaries_of, build_of, links_with_torch, torch_is_whole
 from doctor.model.finding import ERROR, WARNING
 from doctor.model.snapshot import Package, Snapshot
 from doctor.rules.define import Unknown, Verdicts, rule
@@ -94,7 +94,7 @@ def _other_build(env: Snapshot, companion: Package) -> str | None:
     names = {gap.name for binary in binaries for gap in binary.missing_libraries}
     names -= {gap.name for binary in binaries_of(env, "torch") for gap in binary.missing_libraries}
     absent = sorted(name for name in names if is_cuda_library(name) or is_torch_library(name))
-    if absent:
+    if absent and torch_is_whole(env):
         return f"It needs {listed(absent)}, which this torch does not bring."
     builds = build_of(companion), build_of(env.packages["torch"])
     # Beside a CPU torch only the loader objects, and it was seen to find everything.

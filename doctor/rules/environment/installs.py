@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from doctor.model.derived import owner_of
+from doctor.model.derived import binaries_of, owner_of
 from doctor.model.finding import ERROR, WARNING, Finding, Remedy
-from doctor.model.snapshot import Snapshot
+from doctor.model.snapshot import Module, Package, Snapshot
 from doctor.rules.define import Verdicts, rule
-from doctor.rules.wording import about_packages, named
+from doctor.rules.wording import about_packages, file_name, named, pip_install
+from doctor.stack import spelt
 from doctor.units import listed
-from wheel_index.compatibility import LIBTPUS
+from wheel_index.compatibility import LIBTPUS, numpy_window
 from wheel_index.index import Index
 
 CAUSE = "broken-install"
+_PAIR = ("torch", "torch-xla")
 
 
 @rule(
@@ -51,23 +53,84 @@ def package_incomplete(env: Snapshot, index: Index) -> Verdicts:
 
     A full disk or an interrupted install leaves it so, and removing one of two libtpu packages takes the
     other's files along. pip still counts it as installed, so it must be installed anew by force.
+
+    Stubs, which hold only metadata or placeholders and never held more, get one warning where torch is no
+    real one either. Their versions are still judged.
     """
+    stubs = _stubs(env)
+    is_mock_up = not binaries_of(env, "torch")
+    meant = [package for package in stubs if is_mock_up and not _lacks_what_its_partner_has(env, package)]
     for package in env.packages.values():
-        evidence = [f"{path} is missing." for path in package.missing_files[:3]]
-        evidence += [
-            item.damaged for item in env.binaries or () if item.damaged and owner_of(env, item) == package
-        ]
-        for module in env.modules or ():
-            if module.package == package.name and (module.path is None or module.source == "namespace"):
-                evidence.append(
-                    f"'import {module.name}' finds {'only a bare folder' if module.path else 'nothing'}."
-                )
-        if evidence and package.name != "pip":
+        evidence = _gaps(env, package)
+        if evidence and package not in meant:
             is_unused = package.name in LIBTPUS and env.tpu is not None and not env.tpu.local
             severity, message = WARNING if is_unused else ERROR, f"{named(package)} is incomplete"
-            yield about_packages(
-                env, (package,), severity, message, tuple(evidence), unusable=(package.name,)
-            )
+            finding = about_packages(env, (package,), severity, message, evidence, unusable=(package.name,))
+            # Nothing shows what a stub has lost, while the versions are sure.
+            yield finding._replace(symptom=package in stubs)
+    if meant:
+        what = "is only a stub" if len(meant) == 1 else "are only stubs"
+        yield Finding(
+            WARNING,
+            f"{listed([spelt(package.name) for package in meant])} {what}, and cannot be used",
+            tuple(line for package in meant for line in _gaps(env, package)),
+            Remedy("If that is not meant, delete each stub with its .dist-info, and run 'xla-doctor fix'."),
+            symptom=True,
+        )
+
+
+def _gaps(env: Snapshot, package: Package) -> tuple[str, ...]:
+    gaps = [f"{path} is missing." for path in package.missing_files[:3]]
+    # What Python would not load at all is extension-for-other-python's to tell.
+    loaded = (item for item in env.binaries or () if item.importable and owner_of(env, item) == package)
+    gaps += [f"{item.damaged}." for item in loaded if item.damaged]
+    for module in env.modules or ():
+        if module.package == package.name and _finds_nothing(module):
+            gaps.append(f"'import {module.name}' finds {'only a bare folder' if module.path else 'nothing'}.")
+    return tuple(gaps)
+
+
+def _finds_nothing(module: Module) -> bool:
+    is_bare = module.source == "stub" and file_name(module.path or "") == module.name
+    return module.path is None or module.source == "namespace" or is_bare
+
+
+def _stubs(env: Snapshot) -> list[Package]:
+    names = [module.package for module in env.modules or () if module.source == "stub"]
+    found = (package for package in env.packages.values() if package.name in names)
+    return [package for package in found if _gaps(env, package) and not package.missing_files]
+
+
+def _lacks_what_its_partner_has(env: Snapshot, package: Package) -> bool:
+    """One of torch and torch_xla can be imported and the other cannot, which nobody would mean."""
+    lacking = {item.package: _finds_nothing(item) for item in env.modules or () if item.package in _PAIR}
+    return lacking.get(package.name, False) and not all(lacking.values())
+
+
+@rule(
+    "dependency-not-installed",
+    CAUSE,
+    about=("torch-xla",),
+    needs=("modules",),
+    looks_like=("No module named 'numpy'", "No module named 'yaml'", "No module named 'typing_extensions'"),
+)
+def dependency_not_installed(env: Snapshot, index: Index) -> Verdicts:
+    """A package that `import torch_xla` needs is not installed.
+
+    An install with --no-deps leaves it so, and some releases of torch_xla do not declare numpy. Install it.
+    """
+    absent = [module for module in env.modules or () if module.source == "needed"]
+    if not absent:
+        return
+    torch = env.version_of("torch")
+    numpy = (numpy_window(index, torch) if torch else None) or ""
+    wanted = [f"numpy{numpy}" if module.package == "numpy" else module.package for module in absent]
+    yield Finding(
+        ERROR,
+        f"torch_xla cannot be imported without {listed([module.package for module in absent])}",
+        tuple(f"'import {module.name}' finds nothing." for module in absent),
+        Remedy("Install what it lacks.", () if env.pasted else ((*pip_install(env), *wanted),)),
+    )
 
 
 @rule(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from doctor.model.derived import bundles_libtpu, libtpu_packages, other_stack, own_libtpu_path
+from doctor.model.derived import binaries_of, bundles_libtpu, libtpu_packages, other_stack, own_libtpu_path
 from doctor.model.finding import ERROR, NOTE, WARNING, Finding, Remedy
 from doctor.model.snapshot import Snapshot
 from doctor.rules.define import Unknown, Verdicts, rule
@@ -123,9 +123,11 @@ def libtpu_path_dangling(env: Snapshot, index: Index) -> Verdicts:
         yield Unknown("whether TPU_LIBRARY_PATH leads to a file was not seen")
     elif not env.libtpu_path_exists or (damage and own_libtpu_path(env)):
         is_used = _may_load_libtpu(env) or env.variable("PJRT_DEVICE") == "TPU"
+        # Beside a stub of torch, a file that is no library may be meant as a placeholder too.
+        will_fail = is_used and (not damage or bool(binaries_of(env, "torch")))
         remedy = Remedy("Let torch_xla find its own:", variables={"TPU_LIBRARY_PATH": None})
         message = f"TPU_LIBRARY_PATH leads to no {'library' if damage else 'file'}"
-        yield Finding(ERROR if is_used else WARNING, message, (f"TPU_LIBRARY_PATH={path}", *damage), remedy)
+        yield Finding(ERROR if will_fail else WARNING, message, (f"TPU_LIBRARY_PATH={path}", *damage), remedy)
 
 
 @rule(

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from doctor.model.derived import is_absent, other_stack
+from doctor.model.derived import has_xla_wheel, is_absent, other_stack
 from doctor.model.finding import ERROR, NOTE, WARNING, Finding, Remedy
 from doctor.model.snapshot import Snapshot
 from doctor.rules.define import Unknown, Verdicts, rule
-from doctor.rules.wording import about_packages, file_name, named
+from doctor.rules.wording import about_packages, file_name, named, pip_install
 from doctor.units import listed
 from wheel_index.index import Index
 from wheel_index.tags import Target
@@ -55,7 +55,7 @@ def wheel_for_other_python(env: Snapshot, index: Index) -> Verdicts:
     target = env.target()
     if target is None:
         return
-    examined = {binary.package for binary in env.binaries or ()}
+    examined = {binary.package for binary in env.binaries or () if binary.python_abi or not binary.damaged}
     for package in env.packages.values():
         # An installed wheel got past pip. Its platform tag no longer matters, and its binary outranks it.
         if not package.tags or package.name in examined:
@@ -112,13 +112,10 @@ def no_wheel_for_python(env: Snapshot, index: Index) -> Verdicts:
 
 
 def _no_release_fits(target: Target, index: Index) -> Verdicts:
-    def any_wheel(target: Target) -> bool:
-        files = (file for release in index.releases for file in files_for(index, release, target))
-        return any("dead" not in file.row.status for file in files)
-
-    if any_wheel(target):
+    if has_xla_wheel(target, index):
         return
-    if any_wheel(target._replace(os=None, machine=None, libc=None, glibc=None)) or target.os != "linux":
+    anywhere = target._replace(os=None, machine=None, libc=None, glibc=None)
+    if has_xla_wheel(anywhere, index) or target.os != "linux":
         message, evidence = f"torch_xla has no wheel for {_system(target)}", _where_it_runs(index)
     else:
         pythons = pythons_of(index)
@@ -176,7 +173,7 @@ def pip_for_other_python(env: Snapshot, index: Index) -> Verdicts:
             NOTE if "torch-xla" in env.packages else WARNING,
             "The pip on PATH installs for another Python",
             (f"{pip.path} installs for {other or 'another environment'}.",),
-            Remedy(f"Use '{env.python_command} -m pip', or %pip in a notebook."),
+            Remedy(f"Use '{' '.join(pip_install(env))}', or %pip in a notebook."),
         )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from doctor.model.derived import is_absent, other_stack
+from doctor.model.derived import has_xla_wheel, is_absent, other_stack
 from doctor.model.finding import ERROR, NOTE, WARNING, Finding, Remedy
 from doctor.model.snapshot import Snapshot
 from doctor.rules.define import Unknown, Verdicts, rule
@@ -13,6 +13,7 @@ from wheel_index.index import Index
 
 CAUSE = "runtime-not-configured"
 _XLA = ("torch-xla",)
+_DEVICES = ("TPU", "CPU", "GPU", "CUDA", "ROCM", "XPU", "NEURON", "LIBRARY")  # built in, in some release
 _LOCAL_XRT = "localservice;0;localhost:51011"
 
 
@@ -91,7 +92,9 @@ def xla_not_installed(env: Snapshot, index: Index) -> Verdicts:
         )
     else:
         advice = "'xla-doctor fix' installs it here, and 'xla-doctor resolve' only gives the commands."
-        yield Finding(NOTE, "torch_xla is not installed", remedy=Remedy(advice))
+        target = env.target()
+        can_be_had = target is None or has_xla_wheel(target, index)
+        yield Finding(NOTE, "torch_xla is not installed", remedy=Remedy(advice if can_be_had else ""))
 
 
 @rule("tpu-too-new", CAUSE, about=_XLA, needs=("tpu",), looks_like=("Defaulting to PJRT_DEVICE=CPU",))
@@ -211,7 +214,7 @@ def pjrt_device_misspelt(env: Snapshot, index: Index) -> Verdicts:
     """PJRT_DEVICE is empty, or is not written as torch_xla reads it.
 
     It must be TPU or CPU exactly, in capitals and without quotes. An empty value also switches the automatic
-    choice off.
+    choice off. A name that torch_xla does not know is a warning, since a plugin may supply it.
     """
     device = env.variable("PJRT_DEVICE")
     meant = (device or "").strip("'\" \t\r\n").upper()
@@ -220,3 +223,7 @@ def pjrt_device_misspelt(env: Snapshot, index: Index) -> Verdicts:
     if not meant or (meant in ("TPU", "CPU") and meant != device):
         remedy = Remedy(variables={"PJRT_DEVICE": meant or None})
         yield Finding(ERROR, "PJRT_DEVICE names no device", (f"PJRT_DEVICE={device!r}",), remedy)
+    elif device.partition("_")[0] not in _DEVICES and not other_stack(env, index):
+        remedy = Remedy("Unless a plugin supplies it, let torch_xla choose:", variables={"PJRT_DEVICE": None})
+        message = "PJRT_DEVICE names no device of torch_xla's own"
+        yield Finding(WARNING, message, settings(env, ["PJRT_DEVICE"]), remedy)

@@ -61,7 +61,8 @@ def library_not_found(env: Snapshot, index: Index) -> Verdicts:
         cuda = [gap for gap in gaps if is_cuda_library(gap.name)]
         own = [gap for gap in gaps if is_torch_library(gap.name)]
         if binary.package == "torch" and "torch" in env.packages and (cuda or own):
-            yield _incomplete_torch(env, own or cuda)
+            if not env.packages["torch"].missing_files:  # which package-incomplete lists
+                yield _incomplete_torch(env, own or cuda)
             gaps = [gap for gap in gaps if gap not in (*cuda, *own)]
         # The rules on mismatched builds speak of these.
         elsewhere = [*own, *(cuda if binary.package in COMPANIONS else ())]
@@ -89,14 +90,15 @@ def _how_to_find(gap: MissingLibrary, env: Snapshot) -> Remedy:
     if gap.found_in and (not env.pasted or re.fullmatch(r"[\w/.~+-]+", gap.found_in)):
         return Remedy(
             f"It is in {gap.found_in}. Put that folder on the loader's path before Python starts (keep "
-            "any folders that you have there, after a colon), and restart any notebook server from that shell:",
+            "any folders that you have there, after a colon), and restart any notebook server from that "
+            "shell:",
             variables={"LD_LIBRARY_PATH": gap.found_in},
         )
     if gap.name.startswith("libpython3."):
         minor = "".join(filter(str.isdecimal, gap.name.split(".")[1]))
         return Remedy(
-            "Install it. A Python from pyenv or from source must be built with --enable-shared. On Debian and "
-            "Ubuntu, as root:",
+            "Install it. A Python from pyenv or from source must be built with --enable-shared. On Debian "
+            "and Ubuntu, as root:",
             (("apt-get", "install", f"libpython3.{minor}"),),
         )
     package = next((name for start, name in _SYSTEM_PACKAGES.items() if gap.name.startswith(start)), None)

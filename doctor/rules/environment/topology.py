@@ -96,7 +96,8 @@ def topology_incomplete(env: Snapshot, index: Index) -> Verdicts:
     if not unset:
         return
     import_fails = "TPU_ACCELERATOR_TYPE" in unset and index.behaves("import-reads-tpu-type", version)
-    launch_fails = env.tpu.chips != 1 and env.variable("PJRT_DEVICE") in (None, "TPU")
+    is_one_process = env.tpu.chips == 1 or env.variable("XLA_USE_SPMD") == "1"
+    launch_fails = not is_one_process and env.variable("PJRT_DEVICE") in (None, "TPU")
     yield Finding(
         ERROR if import_fails or launch_fails else WARNING,
         f"The TPU is half described, so {'importing torch_xla' if import_fails else 'a launch'} will fail",

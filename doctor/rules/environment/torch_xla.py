@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from packaging.version import Version
 
-from doctor.model.derived import binaries_of, is_absent, links_with_torch, other_stack
+from doctor.model.derived import binaries_of, is_absent, links_with_torch, other_stack, torch_is_whole
 from doctor.model.finding import ERROR, NOTE, WARNING, Finding, Remedy
 from doctor.model.snapshot import Package, Snapshot
 from doctor.rules.define import Unknown, Verdicts, rule
@@ -40,7 +40,7 @@ def xla_symbols_missing(env: Snapshot, index: Index) -> Verdicts:
         gap.name for binary in binaries for gap in binary.missing_libraries if is_torch_library(gap.name)
     ]
     lacking = [binary for binary in binaries if binary.symbols_missing]
-    if absent:
+    if absent and torch_is_whole(env):
         evidence = (f"It needs {listed(absent)}, which this build of torch lacks.",)
         yield about_packages(env, (xla, torch), ERROR, message, evidence, unusable=(xla.name,))
     elif lacking:

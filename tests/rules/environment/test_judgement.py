@@ -135,6 +135,25 @@ def test_colabs_single_chip_gets_only_a_note():
     assert [(finding.rule, finding.severity) for finding in judge(env)[0]] == [("topology-disagrees", "note")]
 
 
+def test_a_half_described_tpu_is_no_error_for_one_sharded_program():
+    variables = {"TPU_SKIP_MDS_QUERY": "1", "TPU_ACCELERATOR_TYPE": "v5litepod-8", "XLA_USE_SPMD": "1"}
+    env = machine("torch==2.9.0 torch-xla==2.9.0 libtpu==0.0.21", on="v5e-8", variables=variables)
+    assert severities(env) == {"topology-incomplete": "warning"}
+
+
+@pytest.mark.parametrize(
+    ("device", "found"), [("TUP", {"pjrt-device-misspelt": "warning"}), ("CUDA", {}), ("NEURON", {})]
+)
+def test_a_device_that_torch_xla_does_not_know(device, found):
+    assert severities(machine("torch==2.6.0 torch-xla==2.6.0", variables={"PJRT_DEVICE": device})) == found
+
+
+@pytest.mark.parametrize(("python", "is_offered"), [("3.12.1", True), ("3.6.15", False)])
+def test_fix_is_offered_only_where_torch_xla_can_be_had(python, is_offered):
+    note = next(item for item in judge(machine("", python=python))[0] if item.rule == "xla-not-installed")
+    assert ("xla-doctor fix" in note.remedy.text) == is_offered
+
+
 def test_a_rule_that_raises_is_skipped_and_the_rest_run(monkeypatch):
     @case_rule("breaks", None)
     def breaks(case, index):

@@ -66,6 +66,10 @@ def held_by_kernel(*holders):
     return env._replace(tpu=env.tpu._replace(holders=holders))
 
 
+def import_numpy(env, host):
+    write(env.site / "torch_xla/stablehlo.py", "import numpy as np\n")
+
+
 def pip_script(python):
     return lambda env, host: write(
         env.prefix / "bin" / "pip",
@@ -241,6 +245,11 @@ CASES = {
         staged(then=lambda env, _: write(env.prefix.parent / "torch" / "notes.txt")),
     ),
     "package-incomplete": ("error", staged(then=truncate), staged()),
+    "dependency-not-installed": (
+        "error",
+        staged(then=import_numpy),
+        staged(packages="numpy==2.0.2", then=import_numpy),
+    ),
     "package-metadata-corrupt": (
         "warning",
         staged(then=lambda env, _: (env.install("numpy", "2.0.2") / "METADATA").write_bytes(b"\0\xff")),
