@@ -39,7 +39,8 @@ _PREFIX = re.compile(
       | {_DATE}:?
       | [A-Z][a-z][a-z]\ {{1,2}}\d\d?\ {_DATE}\ \S{{1,64}}\ \S{{1,64}}:      # syslog
       | E\ \ (?=\ )                                       # pytest
-      | \[(?i:rank|default|worker|task|replica|host|process)?[ :_-]?\d{{1,5}}(?:,\d{{1,5}})?\](?:<std(?:out|err)>)?:?
+      | \[(?i:rank|default|worker|task|replica|host|process)?[ :_-]?
+        \d{{1,5}}(?:,\d{{1,5}})?\](?:<std(?:out|err)>)?:?
       | \(\w{{1,40}}\ pid=\d{{1,9}}[^()\n]{{0,40}}\)      # Ray
       | \d{{1,6}}\.\ds\s{{1,4}}\d{{1,7}}(?=\s)            # Kaggle's log
       | \#\d{{1,3}}\ \d{{1,5}}\.\d{{1,3}}(?=\ )           # Docker

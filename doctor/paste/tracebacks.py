@@ -22,7 +22,8 @@ _EXCEPTION_NAME = re.compile(r"(?:[A-Z][A-Za-z]{0,60})?(?:Error|Exception)$")
 # A line of code, up to a place in one of its strings. IPython numbers the lines around a frame.
 _CODE = re.compile(
     r""" +\d+ +(?:raise |f?['"])| *raise [\w.]+\( *f?['"]| *except \(?[\w.]*$"""
-    r"""|.*\b(?:raises|assertRaises\w*)\(| +(?:if|elif|and|or|assert|return) [^'"]{0,40}['"][^'"]*$| *if ['"]$"""
+    r"""|.*\b(?:raises|assertRaises\w*)\("""
+    r"""| +(?:if|elif|and|or|assert|return) [^'"]{0,40}['"][^'"]*$| *if ['"]$"""
 )
 # One that starts with an exception's name is output, as in a notebook's JSON.
 _STRING = re.compile(r""" +f?['"](?![\w.]*(?:Error|Exception)\b)""")
