@@ -7,6 +7,7 @@ import sys
 from typing import Sequence
 
 from doctor.commands.ignore import without_ignored
+from doctor.commands.stored import beyond_snapshots
 from doctor.current_index import current_index
 from doctor.errors import DoctorError
 from doctor.model.case import Case
@@ -52,7 +53,9 @@ def explain_text(text: str, ignore: Sequence[str] = ()) -> Report:
     findings = rank(weigh(findings, case.log or Log(), attempts))
     if paste.stored:
         # The text around a report need not show what the report does.
-        skipped = run_rules(Case(case.snapshots[attempts:]), index)[1]
+        of_the_pod, unjudged = beyond_snapshots(text)
+        skipped = [*unjudged, *run_rules(Case(case.snapshots[attempts:]), index)[1]]
+        findings = rank([*of_the_pod, *findings]) if of_the_pod else findings
     skipped += [Skipped(UNREAD.id, reason) for reason in paste.unread]
     report = Report("explain", tuple(findings), tuple(skipped), index_date=index.date, local=False)
     report = without_ignored(report, ignore)
@@ -127,7 +130,7 @@ def _verdict(findings: Sequence[Finding], paste: Paste) -> str:
         said = f"no certain cause, but a sign of {first.cause or 'trouble'}"
     else:
         said = (
-            "today's rules find no problem in the report"
+            "today's rules find no problem in the report's environment"
             if paste.stored
             else "the text says too little to name a cause"
         )

@@ -38,6 +38,7 @@ class Stored(NamedTuple):
     markdown: bool = False
     tangled: bool = False  # another report lay inside it, so the two may have swapped their ends
     hosts: tuple[int, ...] = ()  # from `check --hosts`: the numbers of the hosts that it stands for
+    errors: tuple[str, ...] = ()  # the ids of the rules that it says found an error
 
 
 class Scan(NamedTuple):
@@ -67,7 +68,8 @@ def scan_reports(text: str) -> Scan:
         except RecordError as error:
             refused.append(str(error))
             continue
-        reports += [Stored(env, begin, end, markdown, tangled, hosts) for env, hosts in snapshots]
+        errors = _errors(data, text[begin:start])
+        reports += [Stored(env, begin, end, markdown, tangled, hosts, errors) for env, hosts in snapshots]
         if not snapshots:
             failed.append(f"it could not run: {data['error']}" if "error" in data else "it has no snapshot")
     left = "".join(text[start:end] for start, end in rest)
@@ -116,6 +118,13 @@ def _holders(data: dict[str, Any]) -> list[dict[str, Any]]:
     groups = data["hosts"].get("groups") if isinstance(data.get("hosts"), dict) else None
     holders = groups if isinstance(groups, list) else [data]
     return [holder for holder in holders if isinstance(holder, dict) and "snapshot" in holder]
+
+
+def _errors(data: dict[str, Any], prose: str) -> tuple[str, ...]:
+    if not isinstance(data.get("findings"), list):
+        return tuple(re.findall(r"#### [✗x] .{0,2000} \(`([a-z0-9-]{1,80})`\)", prose))
+    findings = (each for each in data["findings"] if isinstance(each, dict))
+    return tuple(str(each.get("rule")) for each in findings if each.get("severity") == "error")
 
 
 def _hosts(holder: dict[str, Any]) -> tuple[int, ...]:

@@ -107,7 +107,7 @@ def test_a_long_thread_says_what_it_left_out():
     [
         (b"", "is empty"),
         (b" \r\n", "is empty"),
-        (gzip.compress(bytes(range(256)) * 9), "not text"),
+        (gzip.compress(bytes(range(256)) * 9, mtime=0), "not text"),
         (b"x" * 2001, "tail"),
     ],
 )

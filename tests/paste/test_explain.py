@@ -165,7 +165,7 @@ def test_a_report_is_judged_by_its_snapshot_and_not_by_its_findings():
     report = explain_text(json.dumps(stored))
     assert (report.findings, report.verdict) == (
         (),
-        "xla-doctor explain: today's rules find no problem in the report",
+        "xla-doctor explain: today's rules find no problem in the report's environment",
     )
 
 
