@@ -114,3 +114,14 @@ def test_rules_lists_and_explains(cli):
     assert "xla-symbols-missing" in cli("rules").stdout
     assert "undefined symbol" in cli("rules", "xla-symbols-missing").stdout
     assert {rule["cause"] for rule in cli("rules", "tpu-busy", "--json").json["rules"]} == {"tpu-busy"}
+
+
+@pytest.mark.parametrize("closed", [">&-", "2>&-", "<&-"])
+def test_a_closed_stream_is_no_bug(closed):
+    done = subprocess.run(f"'{SCRIPT}' check {closed}", shell=True, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_an_ignored_shortage_of_memory_gets_no_tick(cli):
+    done = cli("memory", "--params", "774M", "--replicas", "8", "--ram", "12.7GB", "--ignore", "host-oom")
+    assert (done.returncode, done.stdout[0]) == (0, "i")

@@ -170,6 +170,7 @@ def test_a_real_check_on_a_machine_full_of_secrets(cli, tmp_path, form):
         "missing key encoder_layer_12_weight, the token 1234567890123 is unknown, key wav2vec2",
         "/opt/hf_Llama-3-8B-env/bin/python hf_wav2vec2_pretraining",
         "x-12.4.5.8.dist-info y-1.2.3.4 GLIBCXX_3.4.2.1 tpu.py:12 client.cc:80 storage.googleapis.com:443",
+        "cannot run /etc/passwd: Permission denied",
         "/root/.local/lib /usr/local/lib /home/linuxbrew/.linuxbrew /home/jupyter/x",
     ],
 )

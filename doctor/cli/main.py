@@ -88,6 +88,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def script() -> int:
     """`main`, for a process that ends with it."""
+    # A stream that the shell closed, as with `>&-`, is None.
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     code = main()
     gc.freeze()  # Nothing needs collecting any more, and looking would take a twentieth of a check.
     return code

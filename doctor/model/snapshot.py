@@ -74,6 +74,7 @@ class Module(NamedTuple):
     path: Optional[str]  # None: the import would fail
     # "package": the installed package's own files, editable installs included. "folder": the current
     # folder hides the package. "elsewhere": another place on sys.path. "namespace": a bare folder only.
+    # "stub": only metadata or placeholders. "needed": absent, though torch or torch_xla imports it.
     source: Optional[str] = None
 
 

@@ -24,7 +24,8 @@ def _setting(found: re.Match[str]) -> str:
     marks = list(filter(_marks_a_secret, words))
     looks_random = len(value) >= 20 or (len(value) >= 8 and re.search(r"\d", value))
     is_code = value.startswith(("<", "$", "[", "os.", "tokenizer.", "self.", "args."))
-    if not marks or is_code or value in ("None", "True", "False", "null"):
+    ends_a_path = sign == ": " and found.string.endswith("/", 0, found.start())
+    if not marks or is_code or ends_a_path or value in ("None", "True", "False", "null"):
         is_secret = False
     elif name.isupper() and (len(words) > 1 or "=" in sign):
         is_secret = words[-1] not in _ABOUT_A_SECRET and len(value) > 3

@@ -29,7 +29,9 @@ def document(report: Report) -> list[Block]:
 def verdict(report: Report) -> Heading:
     severities = [finding.severity for finding in report.findings]
     tally = [count(severities.count(kind), kind) for kind in (ERROR, WARNING) if kind in severities]
-    tone = ERROR if report.exit_code else WARNING if tally else "good" if report.local else "note"
+    # A paste proves nothing healthy, and an ignored shortage of memory is still one.
+    is_good = report.local and (report.memory is None or report.memory.fits)
+    tone = ERROR if report.exit_code else WARNING if tally else "good" if is_good else "note"
     if report.verdict:
         return Heading(report.verdict, tone)
     text = " and ".join(tally) if tally else "the selftest failed" if report.exit_code else "no problem found"

@@ -90,10 +90,12 @@ def test_under_a_real_kernel(env, kernel, tmp_path):
     assert (snapshot.python.executable, snapshot.kernel) == (env.python, Kernel(kernel.pid, ()))
 
     # Installing what the kernel has not imported needs no restart, and neither does importing it then.
-    pip_install(env, tmp_path, "0.1", "torch", "torchvision")
+    pip_install(env, tmp_path, "0.1", "torch", "torchvision", "numpy")
     env.install("accelerate", "1.0")
     assert kernel.probe().kernel.replaced == ()
-    kernel.run("import importlib; importlib.invalidate_caches(); import torch")
+    kernel.run("import importlib; importlib.invalidate_caches(); import numpy")
+    assert kernel.probe().kernel.replaced == ()
+    kernel.run("import torch")
     assert [(each.package, each.sure) for each in kernel.probe().kernel.replaced] == [("accelerate", False)]
 
     pip_install(env, tmp_path, "0.2", "torch", "torchvision")

@@ -41,13 +41,13 @@ def replaced(pid: int, python: str, site: Site) -> "list[Facts]":
         for package, name in sorted(stale.items())
     ]
     # A compiled package that is not stale was never imported, or is the new one. Pure Python leaves no such
-    # trace, but each framework imports torch or numpy: a kernel that has neither has imported no framework.
-    if loaded & {"torch", "numpy"}:
-        for package, copies in site.copies.items():
-            pure = site.wanted[package] and package not in EXTENSIONS and package != "libtpu"
-            if pure and copies[0].installed_at() > started:
-                evidence = "it was installed after the kernel started"
-                found.append({"package": package, "evidence": evidence, "sure": False})
+    # trace, but each framework imports torch, or at least numpy as transformers does.
+    for package, copies in site.copies.items():
+        pure = site.wanted[package] and package not in EXTENSIONS and package != "libtpu"
+        may_be_imported = ("numpy" if package == "transformers" else "torch") in loaded
+        if pure and may_be_imported and copies[0].installed_at() > started:
+            evidence = "it was installed after the kernel started"
+            found.append({"package": package, "evidence": evidence, "sure": False})
     return found
 
 
