@@ -34,7 +34,7 @@ def parse_index(text: str) -> Index:
         document = document.get("index", document)
     version = document.get("format") if isinstance(document, dict) else None
     if type(version) is not int or version < 1:
-        raise RecordError("it is not a wheel index: it has no 'format'")
+        raise RecordError("it is not a wheel index: it has no 'format' that is a whole number")
     if version > INDEX_FORMAT:
         raise RecordError(f"it has format {version}, which needs a newer xla-doctor")
     return from_json(Index, document, "index")

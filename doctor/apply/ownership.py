@@ -53,7 +53,7 @@ def check_environment(layout: Layout, settings: Settings, site: str, *, force: b
 def check_writable(folders: Iterable[str]) -> None:
     for folder in folders:
         if not is_writable(folder):
-            raise Refusal(f"{folder} is read-only for you", f"Run the fix as its owner. Or: {_A_VENV}.")
+            raise Refusal(f"{folder} is read-only for you", f"{_A_VENV}. Or run the fix as its owner.")
 
 
 def displaced(

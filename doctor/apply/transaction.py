@@ -70,7 +70,8 @@ def apply(order: Order, verify: Callable[[], str | None], say: Say, fallbacks: l
     except BaseException as error:
         swap.discard(folders, folders.staging)
         if isinstance(error, OSError):
-            raise StagingError(f"The new packages could not be made ready: {error}") from error
+            advice = f"They are gathered in {folders.staging}. XLA_DOCTOR_HOME moves that folder."
+            raise StagingError(f"The new packages could not be made ready: {error}", (), advice) from error
         raise
     if not journal.packages:
         swap.discard(folders, folders.staging)

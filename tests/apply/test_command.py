@@ -222,6 +222,13 @@ def test_a_dependency_can_be_kept_and_otherwise_says_what_it_breaks(fix, sick, s
     assert (done.returncode, finding["evidence"]) == (0, ["candle 1.0 requires wax<1"])
 
 
+def test_a_data_folder_that_cannot_be_made_is_named_with_the_way_out(fix, tmp_path):
+    (tmp_path / "a file").touch()
+    done = fix("--yes", "--json", env={"XLA_DOCTOR_HOME": str(tmp_path / "a file")})
+    assert done.rules[0] == "fix-not-downloaded"
+    assert "XLA_DOCTOR_HOME" in done.json["findings"][0]["remedy"]["text"]
+
+
 def test_a_dead_link_is_reported(fix, server):
     server.on_download = lambda file: 404
     done = fix("--yes", "--json")
