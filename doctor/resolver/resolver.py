@@ -5,6 +5,7 @@ from __future__ import annotations
 from doctor.errors import DoctorError
 from doctor.model.derived import other_stack
 from doctor.model.finding import NOTE, Remedy
+from doctor.model.install import Wanted
 from doctor.model.plan import Plan
 from doctor.resolver.caveats import caveats
 from doctor.resolver.problem import applicable, pose
@@ -20,6 +21,7 @@ def resolve(request: Request, index: Index) -> Resolution:
     target = request.env.target()
     if target is None:
         raise DoctorError("the Python version is not known, so no wheel can be chosen")
+    request = request._replace(wanted=(*request.wanted, *_lacking(request)))
     problem = pose(request, target)
     wanted = applicable(request.wanted, target)
     torch_index = index_for_new_torch(request, wanted, index)
@@ -42,3 +44,9 @@ def resolve(request: Request, index: Index) -> Resolution:
         torch_index = None  # upstream tried these early wheels only with the package index's torch
     plan = plan_for(working, problem, request, index, torch_index)
     return Resolution(plan, tuple(caveats(working, problem, wanted, index, torch_index)))
+
+
+def _lacking(request: Request) -> list[Wanted]:
+    """What torch or torch_xla imports and does not find. A pasted report's names may not enter a command."""
+    modules = () if request.fresh or request.env.pasted else request.env.modules or ()
+    return [Wanted(module.package, module.package) for module in modules if module.source == "needed"]

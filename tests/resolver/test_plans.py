@@ -1,7 +1,7 @@
 import pytest
 
 from doctor.installs.requirements import parse_wanted
-from doctor.model.snapshot import Binary, Dependent, System
+from doctor.model.snapshot import Binary, Dependent, Module, System
 from doctor.resolver.request import Request
 from doctor.resolver.resolver import resolve
 from tests.snapshots import INDEX, machine, with_package, with_system
@@ -233,3 +233,10 @@ def test_a_release_beyond_the_index_is_never_made_up():
     plan, (finding,) = answer(machine(), "torch_xla==2.10.0")
     assert plan is None
     assert finding.evidence == (f"torch_xla==2.10.0 is not known to the index of {INDEX.date}.",)
+
+
+def test_what_torch_xla_imports_and_lacks_is_installed():
+    modules = (Module("numpy", "numpy", None, "needed"), Module("yaml", "pyyaml", None, "needed"))
+    env = machine("torch==2.2.0 torch-xla==2.2.0", modules=modules)
+    assert commands(env) == ["install numpy<2 pyyaml"]
+    assert commands(env._replace(origin="report")) == []

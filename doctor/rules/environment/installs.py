@@ -6,10 +6,10 @@ from doctor.model.derived import binaries_of, owner_of
 from doctor.model.finding import ERROR, WARNING, Finding, Remedy
 from doctor.model.snapshot import Module, Package, Snapshot
 from doctor.rules.define import Verdicts, rule
-from doctor.rules.wording import about_packages, file_name, named, pip_install
+from doctor.rules.wording import about_packages, file_name, named
 from doctor.stack import spelt
 from doctor.units import listed
-from wheel_index.compatibility import LIBTPUS, numpy_window
+from wheel_index.compatibility import LIBTPUS
 from wheel_index.index import Index
 
 CAUSE = "broken-install"
@@ -122,14 +122,11 @@ def dependency_not_installed(env: Snapshot, index: Index) -> Verdicts:
     absent = [module for module in env.modules or () if module.source == "needed"]
     if not absent:
         return
-    torch = env.version_of("torch")
-    numpy = (numpy_window(index, torch) if torch else None) or ""
-    wanted = [f"numpy{numpy}" if module.package == "numpy" else module.package for module in absent]
     yield Finding(
         ERROR,
         f"torch_xla cannot be imported without {listed([module.package for module in absent])}",
         tuple(f"'import {module.name}' finds nothing." for module in absent),
-        Remedy("Install what it lacks.", () if env.pasted else ((*pip_install(env), *wanted),)),
+        needs_install=True,
     )
 
 
