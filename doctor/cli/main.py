@@ -55,7 +55,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
             module = importlib.import_module(f"doctor.cli.{name}")
             module.configure(command)
             command.set_defaults(run=module.run)
-    args = parser.parse_args(argv or ["--help"])
+    args, rest = parser.parse_known_args(argv or ["--help"])
+    if rest and chosen not in (None, "index"):
+        # An option between the positional arguments, as pip allows. It excludes subcommands.
+        args = command.parse_intermixed_args(argv[1:], argparse.Namespace(command=chosen))
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     args.format = getattr(args, "format", None) or "terminal"
     return args
 

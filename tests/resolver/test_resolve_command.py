@@ -126,3 +126,8 @@ def test_bad_input_is_one_line(cli, arguments, complaint):
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert complaint in done.stderr
     assert "hunter22" not in done.stderr
+
+
+def test_options_may_stand_between_the_requirements(cli):
+    done = cli("resolve", "torchvision", "--python-version", "3.12", "torchaudio", "--json")
+    assert {"torchvision", "torchaudio"} <= set(done.json["plan"]["requirements"])
