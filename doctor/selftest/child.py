@@ -3,7 +3,7 @@
 It must stay valid Python 3.6, and import nothing of the doctor's. It judges nothing: it writes events to
 standard output, one marked line of JSON each, and `transcript` reads them.
 
-Arguments: `import`, `cpu REPLICAS`, `tpu all` or `tpu one`.
+Arguments: `cpu REPLICAS`, `tpu all` or `tpu one`.
 """
 
 import os
@@ -292,7 +292,7 @@ def count_hosts() -> int:
         return 1
 
 
-def main(task: str, size: str = "") -> None:
+def main(task: str, size: str) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash must not leave gigabytes in the user's folder
     try:
         for module in ("torch", "torch_xla"):
@@ -302,7 +302,7 @@ def main(task: str, size: str = "") -> None:
         emit("loaded")
         if task == "cpu":
             run_on_cpu(int(size))
-        elif task == "tpu":
+        else:
             run_on_tpu(size == "one")
         emit("done")
     except (Exception, SystemExit) as error:

@@ -16,7 +16,7 @@ from doctor.rules.outcomes import selftest as outcomes
 from doctor.selftest.process import run_child
 from doctor.selftest.target import Target, cpu_variables, target_of
 from doctor.selftest.transcript import Transcript
-from doctor.selftest.verdict import failure, judge, stopped
+from doctor.selftest.verdict import failure, judge
 
 # Importing an old release can wait 100 s for a remote TPU to restart.
 DEFAULT_TIMEOUT = 300.0
@@ -58,15 +58,6 @@ def run_selftest(
     on_output("\n".join(run.output))
     result, findings = judge(run, target, env, timeout)
     return result._replace(seconds=round(time.monotonic() - began, 1)), findings
-
-
-def import_error(env: Snapshot, timeout: float | None = None) -> str | None:
-    """Why torch and torch_xla do not load, in one line, or None if they do. It never touches a TPU."""
-    if os.name != "posix":
-        return _NO_BUILD
-    timeout = timeout or DEFAULT_TIMEOUT
-    finding = stopped(run_child(_interpreter(env), ["import"], cpu_variables(1), timeout), timeout)
-    return ": ".join([finding.message, *finding.evidence[:1]]) if finding else None
 
 
 def _interpreter(env: Snapshot) -> str:

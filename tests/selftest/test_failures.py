@@ -9,7 +9,7 @@ import tracemalloc
 
 import pytest
 
-from doctor.selftest.run import import_error
+from doctor.selftest.target import cpu_variables
 
 NODE = {"XRT_TPU_CONFIG": "tpu_worker;0;127.0.0.1:8470"}
 BOTH_RUNTIMES = pytest.mark.parametrize(
@@ -118,19 +118,9 @@ def test_nothing_outlives_the_doctor(stage, name):
     assert not stage.survivors()
 
 
-def test_import_error_stays_off_the_tpu(stage):
-    assert (
-        import_error(stage.set_up(on="v5e-8", variables={"PJRT_DEVICE": "TPU", "TPU_NAME": "grpc://x"}))
-        is None
-    )
-    seen = stage.variables
+def test_what_is_meant_for_the_cpu_stays_off_the_tpu(monkeypatch):
+    monkeypatch.setenv("PJRT_DEVICE", "TPU")
+    monkeypatch.setenv("TPU_NAME", "grpc://x")
+    seen = cpu_variables(1)
     assert (seen["PJRT_DEVICE"], seen["TPU_LOAD_LIBRARY"], "TPU_NAME" in seen) == ("CPU", "0", False)
     assert seen["TPU_SKIP_MDS_QUERY"] and seen["TPU_ACCELERATOR_TYPE"]
-
-
-@pytest.mark.parametrize(
-    ("fault", "text"),
-    [("raise", "ImportError: it went wrong"), ("SIGSEGV", "SIGSEGV"), ("exit", "exit code 0")],
-)
-def test_import_error_says_why(stage, fault, text):
-    assert text in import_error(stage.set_up(at="import", fault=fault))
