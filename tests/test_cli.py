@@ -28,6 +28,7 @@ def test_help(cli, command):
     assert (done.returncode, done.stdout.startswith("usage: xla-doctor")) == (0, True)
 
 
+@pytest.mark.skipif(not (3, 10) <= sys.version_info < (3, 14), reason="torch_xla 2.9 has no wheel here")
 def test_an_error_finding_exits_1_with_the_commands_that_cure_it(cli, sick):
     arguments, variables = sick
     done = cli("check", "--json", *arguments, env=variables)
