@@ -109,7 +109,6 @@ class Api(NamedTuple):
     name: str  # dotted, in full
     source: str
     since: Optional[str] = None
-    deprecated: Optional[str] = None
     gone: Optional[str] = None
     instead: Optional[str] = None  # for releases from `gone` on
     before: Optional[str] = None  # for releases before `since`

@@ -14,7 +14,7 @@ from wheel_index.rows import LINK_STATUSES, WHEEL_USES
 from wheel_index.versions import series
 
 _VERSION_FIELDS = {
-    *("version", "glibc", "pythons", "first", "last", "since", "deprecated", "gone"),
+    *("version", "glibc", "pythons", "first", "last", "since", "gone"),
     *("Release.torch", "also_torch", "Release.libtpu", "torchvision", "torchaudio", "torchtext"),
     *("ColabRuntime.python", "ShippedPair.torch_xla", "ShippedPair.libtpu"),
 }

@@ -36,10 +36,6 @@ class Pending:
             self._output = self._child.output(self._timeout)
         return read_answer(self._output, index)
 
-    def cancel(self) -> None:
-        """End it, if it still runs. This also happens as the doctor exits."""
-        self._child.stop()
-
 
 def start(
     python: str | None,

@@ -37,7 +37,7 @@ def test_arguments(start):
     assert kernel.run("%xla_doctor --version").stdout == f"xla-doctor {__version__}\n"
     for cell, said in {
         "%xla_doctor chek": "invalid choice: 'chek'",
-        "%xla_doctor check --nope": "unrecognized arguments: --nope (see '%xla_doctor --help')",
+        "%xla_doctor check --nope": "unrecognized arguments: --nope (see '%xla_doctor check --help')",
         "%xla_doctor check 'open": "no closing quotation",
         "%xla_doctor check 'no such.ipynb'": "no such.ipynb",
         "%xla_doctor check --ignore no-tup": "Did you mean 'no-tpu'?",

@@ -5,8 +5,10 @@ import sys
 
 import pytest
 
+from doctor.model.case import Case
 from doctor.probe.launch import probe
 from doctor.rank import rank
+from doctor.remedy import with_commands
 from tests.snapshots import INDEX, judge
 from tests.staging import Env, Machine, needs_linux, write
 
@@ -140,7 +142,7 @@ def test_a_missing_dependency_is_installed_in_a_version_that_torch_can_use(env):
     write(env.site / "torch_xla/stablehlo.py", "import numpy as np\n")
     write(env.site / "torch_xla/_internal/tpu.py", "import requests\nimport yaml\n")
     write(env.site / "requests/__init__.py")
-    [finding] = problems(env)
+    [finding] = with_commands(problems(env), Case((probe(env.python, INDEX),)), INDEX)
     assert finding.remedy.commands == ((env.python, "-m", "pip", "install", "numpy<2", "pyyaml"),)
 
 
