@@ -135,6 +135,7 @@ def test_condas_own_record_shows_a_lost_library(env):
     assert verdicts(env) == [INCOMPLETE]
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="numpy 1 has no wheel for this Python")
 def test_a_missing_dependency_is_installed_in_a_version_that_torch_can_use(env):
     env.torch("2.2.0")
     env.torch_xla("2.2.0")
