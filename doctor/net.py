@@ -42,6 +42,13 @@ def get(url: str, *, limit: int, headers: Mapping[str, str] | None = None) -> Re
         raise DoctorError(f"cannot fetch {shown}: {_reason(error)}") from None
 
 
+def body_of(response: Response, url: str) -> bytes:
+    """For a caller to whom any status but 200 is an error."""
+    if response.status != 200:
+        raise DoctorError(f"cannot fetch {without_credentials(url)}: HTTP {response.status}")
+    return response.body
+
+
 def _reason(error: Exception) -> str:
     if isinstance(error, requests.Timeout):
         return "no answer in time"

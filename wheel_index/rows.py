@@ -33,6 +33,11 @@ class Wheel(NamedTuple):
     folder: Optional[str] = None  # the link without the file name; None: on the package index
     beside: Dict[str, str] = {}  # the packages, and their versions, that its recipe adds
 
+    @property
+    def is_gone(self) -> bool:
+        """Certainly or probably."""
+        return self.status in ("likely-dead", "dead")
+
 
 WHEEL_USES = ("tpu-vm", "colab", "tpu-node", "cuda")  # "colab" is its remote TPU, which had its own build
 # Best first. "seen": a Colab image installed it. "documented": upstream's docs give it.

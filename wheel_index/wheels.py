@@ -46,14 +46,14 @@ def link_status(index: Index, url: str) -> str | None:
     for row in neighbours:
         if any(WheelFile(row, python).name == name for python in row.pythons):
             return row.status
-    gone = neighbours and all(row.status in ("likely-dead", "dead") for row in neighbours)
+    gone = neighbours and all(row.is_gone for row in neighbours)
     return "likely-dead" if gone else None
 
 
 def pythons_of(index: Index, release: Release | None = None) -> list[str]:
     """The Pythons that have a wheel which can still be had: of one release, or of any."""
     rows = index.wheels_of(release) if release else index.wheels
-    alive = [row for row in rows if row.status not in ("likely-dead", "dead") and row.use != "cuda"]
+    alive = [row for row in rows if not row.is_gone and row.use != "cuda"]
     return sorted({python for row in alive or rows for python in row.pythons}, key=Version)
 
 

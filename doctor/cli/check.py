@@ -40,5 +40,5 @@ def run(args: argparse.Namespace) -> Report:
         raise DoctorError("--hosts examines machines, not files: check the files in a run of their own")
     from doctor.commands.hosts import hosts
 
-    names = [name.strip() for given in args.hosts for name in given.split(",") if name.strip()]
+    names = options.names_in(args.hosts)
     return hosts(names, python=args.python, ignore=args.ignore, timeout=args.timeout)

@@ -6,7 +6,7 @@ import argparse
 import sys
 from typing import TYPE_CHECKING, Callable
 
-from doctor.cli.options import add_formats, add_ignore, add_python, add_torch_index
+from doctor.cli.options import add_formats, add_ignore, add_python, add_torch_index, names_in
 from doctor.errors import DoctorError
 from doctor.probe.notebook import kernel_above
 
@@ -84,7 +84,7 @@ def run_with(
             args.python,
             dry_run=args.dry_run,
             yes=args.yes,
-            keep=[name.strip() for given in args.keep for name in given.split(",") if name.strip()],
+            keep=names_in(args.keep),
             constraints=args.constraint,
             torch_index=args.torch_index,
             test=not args.no_test,

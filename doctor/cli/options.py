@@ -37,3 +37,8 @@ def add_torch_index(parser: argparse.ArgumentParser) -> None:
         help="where torch and its companions come from (default: PyTorch's CPU builds, unless there is an "
         "NVIDIA GPU); 'none' takes them from pip's own index",
     )
+
+
+def names_in(values: list[str]) -> list[str]:
+    """Of an option that may be repeated, and takes several names with commas between."""
+    return [name.strip() for given in values for name in given.split(",") if name.strip()]

@@ -40,7 +40,7 @@ def _weighed(finding: Finding, others: Sequence[Finding], case: Case, index: Ind
             if cured
             else finding
         )
-    if finding.rule == _NO_TPU and case.snapshots[0].system.platform not in ("colab", "kaggle"):
+    if finding.rule == _NO_TPU and not case.snapshots[0].system.is_notebook_service:
         return _eased(finding, NOTE, "The file asks for it, and may be meant for another machine.")
     refused = [other for other in others if other.rule == _WRONG_WHEEL and other.snapshot == finding.snapshot]
     if refused and refused[0].cause != finding.cause:
@@ -59,9 +59,9 @@ def _installs_cure(finding: Finding, case: Case, index: Index) -> bool:
         if planned is None:
             return False
         moved = {name for name, package in planned.packages.items() if package.seen and package.sure}
-        errors = [found for found in run_rules(Case((planned,)), index)[0] if found.severity == ERROR]
-        return not moved.isdisjoint(finding.packages) and all(
-            found.cause != finding.cause for found in errors
-        )
+        if moved.isdisjoint(finding.packages):
+            return False
+        left = run_rules(Case((planned,)), index)[0]
+        return not any(found.severity == ERROR and found.cause == finding.cause for found in left)
 
     return bool(case.programs) and all(cures(program.snapshot) for program in case.programs)

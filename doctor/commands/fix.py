@@ -226,5 +226,4 @@ def _applied(journal: Journal, order: Order, env: Snapshot) -> Applied:
         return Applied(UNCHANGED)
     folder = folders_of(order.layout.prefix, order.layout.version).done
     changes = tuple(Change(*moved) for moved in journal.packages)
-    in_notebook = env.kernel is not None or env.system.platform in ("colab", "kaggle")
-    return Applied(CHANGED, changes, folder, size_of(os.path.join(folder, "kept")), in_notebook)
+    return Applied(CHANGED, changes, folder, size_of(os.path.join(folder, "kept")), env.in_notebook)

@@ -68,10 +68,7 @@ def _read(source: str) -> str:
 def _fetch(url: str) -> str:
     from doctor import net
 
-    response = net.get(url, limit=INDEX_LIMIT)
-    if response.status != 200:
-        raise DoctorError(f"cannot fetch {without_credentials(url)}: HTTP {response.status}")
-    return decode(response.body)
+    return decode(net.body_of(net.get(url, limit=INDEX_LIMIT), url))
 
 
 def index_drift(index_url: str | None = None) -> Report:

@@ -67,14 +67,11 @@ def _file_names(url: str) -> list[str]:
     response = net.get(url, limit=_PAGE_LIMIT, headers={"Accept": _ACCEPT})
     if response.status == 404:
         return []
-    if response.status != 200:
-        raise DoctorError(f"cannot fetch {without_credentials(url)}: HTTP {response.status}")
+    body = net.body_of(response, url)
     if "json" not in response.headers.get("Content-Type", ""):
-        return _Links(decode(response.body)).names
+        return _Links(decode(body)).names
     try:
-        return [
-            str(file["filename"]) for file in json.loads(response.body)["files"] if not file.get("yanked")
-        ]
+        return [str(file["filename"]) for file in json.loads(body)["files"] if not file.get("yanked")]
     except (ValueError, KeyError, TypeError, AttributeError):
         raise DoctorError(f"{without_credentials(url)} is not a page of a package index") from None
 

@@ -39,7 +39,7 @@ def is_absent(env: Snapshot, package: str) -> bool:
 def has_xla_wheel(target: Target, index: Index) -> bool:
     """Whether any release of torch_xla can still be had for it."""
     files = (file for release in index.releases for file in files_for(index, release, target))
-    return any("dead" not in file.row.status for file in files)
+    return any(not file.row.is_gone for file in files)
 
 
 def build_of(package: Package) -> str | None:
@@ -86,3 +86,11 @@ def other_stack(env: Snapshot, index: Index) -> str | None:
             return vendor.name
     successor = index.successor.package
     return successor if successor in env.packages and "torch-xla" not in env.packages else None
+
+
+def installer_command(env: Snapshot, action: str) -> tuple[str, ...]:
+    """How a command to "install" or "uninstall" starts here: with pip, or with uv where there is no pip."""
+    # `pip freeze` leaves pip out, so a paste cannot show that it is absent.
+    if env.origin != "paste" and env.lacks("pip"):
+        return ("uv", "pip", action, "--python", env.python_command)
+    return (env.python_command, "-m", "pip", action, *(("--yes",) if action == "uninstall" else ()))

@@ -36,6 +36,10 @@ class System(NamedTuple):
     ram_bytes: Optional[int] = None  # the cgroup's limit, where that is lower
     nvidia_gpu: Optional[bool] = None
 
+    @property
+    def is_notebook_service(self) -> bool:
+        return self.platform in ("colab", "kaggle")
+
 
 class Copy(NamedTuple):
     """A further installation of a package, which the first one hides."""
@@ -127,6 +131,10 @@ class Tpu(NamedTuple):
     def local(self) -> bool:
         return self.chips != 0 and not self.remote
 
+    @property
+    def present(self) -> bool:
+        return self.local or self.remote
+
 
 class PathPip(NamedTuple):
     """The `pip` that a shell would run."""
@@ -190,6 +198,10 @@ class Snapshot(NamedTuple):
     def pasted(self) -> bool:
         """Its texts are a stranger's, and none of them may enter a command."""
         return self.origin in ("paste", "report")
+
+    @property
+    def in_notebook(self) -> bool:
+        return self.kernel is not None or self.system.is_notebook_service
 
     @property
     def python_command(self) -> str:

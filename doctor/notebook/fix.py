@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import argparse
 import os
-from typing import Callable
 
 from doctor.cli.fix import run_with
 from doctor.commands.diagnose import diagnose
 from doctor.commands.kernel import check_kernel
+from doctor.commands.undo import Ask
 from doctor.current_index import current_index
 from doctor.errors import DoctorError
 from doctor.model.case import Case
@@ -21,8 +21,6 @@ from doctor.rank import rank
 from doctor.render.output import scrubbed
 from doctor.render.views import findings as findings_view
 from doctor.rules.environment.processes import kernel_has_old_package, kernel_runtime_started
-
-Ask = Callable[[str], "bool | None"]
 
 _MOST_ROUNDS = 3  # one cure can uncover another: PJRT_DEVICE, once spelt right, may name a TPU that is absent
 _SEEN_FROM_INSIDE = (kernel_has_old_package.info.id, kernel_runtime_started.info.id)

@@ -11,7 +11,6 @@ from urllib.parse import urlsplit
 
 from doctor import net
 from doctor.errors import DoctorError
-from doctor.privacy import without_credentials
 from doctor.textfile import MB, decode
 
 _THREAD = re.compile(
@@ -29,9 +28,7 @@ def fetch(url: str, limit: int) -> str:
         return _thread(thread[1], thread[2], comment[1] if comment else None, limit)
     file = _FILE.fullmatch(url)
     response = net.get(f"https://github.com/{file[1]}/raw/{file[2]}" if file else url, limit=limit)
-    if response.status != 200:
-        raise DoctorError(f"cannot fetch {without_credentials(url)}: HTTP {response.status}")
-    return decode(response.body)
+    return decode(net.body_of(response, url))
 
 
 def _thread(repository: str, number: str, comment: str | None, limit: int) -> str:

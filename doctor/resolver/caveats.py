@@ -112,7 +112,7 @@ def _torch_makes_way(working: WorkingSet, problem: Problem) -> Iterator[Finding]
     """Someone who has neither torch_xla nor a TPU may only have wanted torch mended."""
     old, new, tpu = problem.usable("torch"), working.choices["torch"].version, problem.env.tpu
     adds_xla = "torch-xla" in working.choices and not problem.includes("torch-xla")
-    if adds_xla and tpu and not (tpu.local or tpu.remote) and old and new and new < base(old):
+    if adds_xla and tpu and not tpu.present and old and new and new < base(old):
         message = f"torch goes back from {old} to {new} only so that torch_xla can be added"
         advice = "There is no TPU here. If you have no use for torch_xla, follow 'xla-doctor check' instead."
         yield PLAN_DEPARTS.finding(WARNING, message, remedy=Remedy(advice))

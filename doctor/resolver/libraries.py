@@ -99,7 +99,7 @@ def _doubts_about_xla(problem: Problem, index: Index, choice: Choice, xla: Choic
         raise NoFit
     if fit is Fit.DOUBTFUL:
         yield f"it was written for torch_xla{row.torch_xla}"
-    if row.flaw and (tpu is None or tpu.local or tpu.remote):
+    if row.flaw and (tpu is None or tpu.present):
         yield row.flaw
 
 

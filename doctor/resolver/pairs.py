@@ -81,7 +81,7 @@ def _wheel(problem: Problem, index: Index, release: Release) -> WheelFile | None
         )
         found = (file for use in uses for file in files if file.row.use == use and file.row.status != "dead")
     else:
-        found = (file for file in files if file.row.use == "tpu-vm" and "dead" not in file.row.status)
+        found = (file for file in files if file.row.use == "tpu-vm" and not file.row.is_gone)
     return next(found, None)
 
 

@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
+from doctor.model.derived import installer_command
 from doctor.model.plan import Step
 from doctor.model.snapshot import Snapshot
 
 
-def installer(env: Snapshot) -> tuple[str, ...]:
-    return ("uv", "pip") if _needs_uv(env) else (env.python_command, "-m", "pip")
-
-
 def command(step: Step, env: Snapshot) -> tuple[str, ...]:
-    arguments = [*installer(env), step.action]
-    if _needs_uv(env):
-        arguments += ["--python", env.python_command]
-    elif step.action == "uninstall":
-        arguments.append("--yes")
+    arguments = list(installer_command(env, step.action))
     if step.reinstall:
         arguments.append("--force-reinstall")
     if step.no_deps:
@@ -26,8 +19,3 @@ def command(step: Step, env: Snapshot) -> tuple[str, ...]:
     for link in step.find_links:
         arguments += ["--find-links", link]
     return tuple(arguments)
-
-
-def _needs_uv(env: Snapshot) -> bool:
-    # `pip freeze` leaves pip out, so only a probed environment can be known to lack it.
-    return env.origin != "paste" and env.lacks("pip")

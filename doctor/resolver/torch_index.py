@@ -72,4 +72,4 @@ def _may_use_cuda(env: Snapshot) -> bool:
     if env.system.nvidia_gpu is not None:
         return env.system.nvidia_gpu
     # Of a pasted report nothing may be known but that it has no TPU and no torch_xla in sight.
-    return not (env.tpu and (env.tpu.local or env.tpu.remote)) and "torch-xla" not in env.packages
+    return not (env.tpu and env.tpu.present) and "torch-xla" not in env.packages

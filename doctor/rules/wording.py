@@ -51,13 +51,6 @@ def about_packages(
     )
 
 
-def pip_install(env: Snapshot) -> tuple[str, ...]:
-    """The start of a command that installs here. An environment that uv made has no pip."""
-    if env.probed and env.lacks("pip"):
-        return ("uv", "pip", "install", "--python", env.python_command)
-    return (env.python_command, "-m", "pip", "install")
-
-
 def file_name(path: str) -> str:
     return os.path.basename(path.replace("\\", "/"))
 

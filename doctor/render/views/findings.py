@@ -46,7 +46,7 @@ def _remedy(finding: Finding, report: Report, shown: set[str]) -> list[Block]:
 
 def _variables(variables: dict[str, str | None], report: Report) -> Code:
     env = report.snapshot
-    notebook = env is not None and (env.kernel is not None or env.system.platform in ("colab", "kaggle"))
+    notebook = env is not None and env.in_notebook
     # The loader reads its path as a process starts, so a kernel cannot change its own.
     notebook = notebook and "LD_LIBRARY_PATH" not in variables
     return Code(variable_lines(variables, notebook=notebook), "python" if notebook else "sh")

@@ -95,7 +95,7 @@ class Subject:
             return False
         if launch.launcher == "Lightning":
             return self.has_tpu and self.behaves("lightning-finds-the-tpu")
-        return self.has_tpu if self.env.system.platform in ("colab", "kaggle") else None
+        return self.has_tpu if self.env.system.is_notebook_service else None
 
     def forks_workers(self, launch: Launch) -> bool | None:
         """Whether it starts other processes, and does not just call the function. None: it may."""

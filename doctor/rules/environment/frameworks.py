@@ -70,7 +70,7 @@ def framework_flaw(env: Snapshot, index: Index) -> Verdicts:
 
     The releases before and after it do not. Move to a later one.
     """
-    if env.tpu and not (env.tpu.local or env.tpu.remote):
+    if env.tpu and not env.tpu.present:
         return
     for package in _frameworks(env, index):
         row = index.framework(package.name, package.parsed) if package.parsed else None

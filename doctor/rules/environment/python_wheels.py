@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from doctor.model.derived import has_xla_wheel, is_absent, other_stack
+from doctor.model.derived import has_xla_wheel, installer_command, is_absent, other_stack
 from doctor.model.finding import ERROR, NOTE, WARNING, Finding, Remedy
 from doctor.model.snapshot import Snapshot
 from doctor.rules.define import Unknown, Verdicts, rule
-from doctor.rules.wording import about_packages, file_name, named, pip_install
+from doctor.rules.wording import about_packages, file_name, named
 from doctor.units import listed
 from wheel_index.index import Index
 from wheel_index.tags import Target
@@ -173,7 +173,7 @@ def pip_for_other_python(env: Snapshot, index: Index) -> Verdicts:
             NOTE if "torch-xla" in env.packages else WARNING,
             "The pip on PATH installs for another Python",
             (f"{pip.path} installs for {other or 'another environment'}.",),
-            Remedy(f"Use '{' '.join(pip_install(env))}', or %pip in a notebook."),
+            Remedy(f"Use '{' '.join(installer_command(env, 'install'))}', or %pip in a notebook."),
         )
 
 

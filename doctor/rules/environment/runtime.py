@@ -73,8 +73,8 @@ def no_tpu(env: Snapshot, index: Index) -> Verdicts:
     That is no fault: torch_xla runs on the CPU, which is enough to try code out.
     """
     assert env.tpu is not None
-    if env.probed and not (env.tpu.local or env.tpu.remote or _asking_for_tpu(env, index)):
-        advice = _how_to_get_a_tpu(env) if env.system.platform in ("colab", "kaggle") else ""
+    if env.probed and not (env.tpu.present or _asking_for_tpu(env, index)):
+        advice = _how_to_get_a_tpu(env) if env.system.is_notebook_service else ""
         yield Finding(NOTE, "There is no TPU here", remedy=Remedy(advice))
 
 
@@ -86,7 +86,7 @@ def xla_not_installed(env: Snapshot, index: Index) -> Verdicts:
     """
     if not env.probed or not is_absent(env, "torch-xla") or other_stack(env, index):
         return
-    if env.tpu and (env.tpu.local or env.tpu.remote):
+    if env.tpu and env.tpu.present:
         yield Finding(
             ERROR, "There is a TPU, and torch_xla is not installed", needs_install=True, packages=_XLA
         )
