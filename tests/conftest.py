@@ -75,6 +75,8 @@ def cli():
             timeout=timeout,
             **options,
         )
+        # pytest shows this for a test that fails; its own account of a `Run` leaves out the report.
+        print(f"$ {done.args}\n{done.stdout[:4000]}\n{done.stderr[-2000:]}")
         assert "Traceback (most recent call last)" not in done.stderr, done.stderr
         return Run(done.args, done.returncode, done.stdout, done.stderr)
 

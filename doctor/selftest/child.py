@@ -22,6 +22,7 @@ import multiprocessing.process
 import resource
 import signal
 import socket
+import threading
 import time
 import traceback
 from typing import Any, List
@@ -31,6 +32,9 @@ MARK = "@xla-doctor-selftest "
 DIGIT_BITS = 8
 
 workers: List[Any] = []
+# After a fork, the first forward or backward pass rebuilds torch's autograd engine, without a lock. Replicas
+# that are threads of one process (on the CPU, v2 and v3) crash or hang if two of them get there together.
+autograd_lock = threading.Lock()
 
 
 def emit(event: str, **fields: Any) -> None:
@@ -134,10 +138,11 @@ def backward(examples: Any) -> Any:
     threads that share one generator."""
     import torch
 
-    weights = torch.zeros(examples.shape[1]).to(examples.device).requires_grad_()
-    optimizer = torch.optim.SGD([weights], lr=0.5)
-    error = (examples * weights).sum(1) - 1
-    (error * error).mean().backward()
+    with autograd_lock:  # nothing in here waits for another replica
+        weights = torch.zeros(examples.shape[1]).to(examples.device).requires_grad_()
+        optimizer = torch.optim.SGD([weights], lr=0.5)
+        error = (examples * weights).sum(1) - 1
+        (error * error).mean().backward()
     return weights, optimizer
 
 

@@ -39,6 +39,11 @@ def test_every_era_uses_all_the_devices(stage, release, on, variables, replicas)
     assert result.not_tested == ()
 
 
+def test_replicas_that_share_a_forked_process_do_not_race_into_autograd(stage):
+    result, finding = stage.run(on="v3-8", chips=1, cores=8)
+    assert (finding, result.weights_agree) == (None, True)
+
+
 def test_one_chip_that_is_described_as_four_does_not_hang(stage):
     result, _ = stage.run(on="v5e-1", described_chips=4, timeout=30)
     assert (result.passed, result.replicas, result.sums) == (True, 1, (1,))

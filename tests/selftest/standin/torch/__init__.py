@@ -1,8 +1,26 @@
 """As much of torch as the selftest uses, with true gradients. Valid Python 3.6."""
 
 import os
+import signal
 import struct
+import threading
+import time
 import types
+
+
+class Engine:
+    """Autograd's engine. As in torch, its first use after a fork rebuilds it, and nothing guards that."""
+
+    pid = os.getpid()
+    rebuilding = threading.Lock()
+
+    @classmethod
+    def use(cls):
+        if cls.pid != os.getpid():
+            if not cls.rebuilding.acquire(blocking=False):
+                os.kill(os.getpid(), signal.SIGSEGV)
+            time.sleep(0.1)  # microseconds in torch, which hides the race in most runs
+            cls.pid = os.getpid()
 
 
 class Dual:
@@ -52,6 +70,8 @@ class Tensor:
     def __mul__(self, other):
         if len(self.shape) > len(other.shape):
             return Tensor([row * other for row in self.items], self.device)
+        if any(item.slopes for item in other.items):
+            Engine.use()  # to save the operands for the backward pass
         return Tensor([a * b for a, b in zip(self.items, other.items)], self.device)
 
     def __sub__(self, number):
@@ -65,6 +85,7 @@ class Tensor:
         return Tensor([sum(self.items, Dual(0)) * Dual(1 / len(self.items))], self.device)
 
     def backward(self):
+        Engine.use()
         for (weights, n), slope in self.items[0].slopes.items():
             weights.grad = weights.grad or zeros(len(weights.items)).to(weights.device)
             weights.grad.items[n] = Dual(slope)
