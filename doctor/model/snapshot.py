@@ -40,6 +40,12 @@ class System(NamedTuple):
     def is_notebook_service(self) -> bool:
         return self.platform in ("colab", "kaggle")
 
+    @property
+    def restart_menu(self) -> Optional[str]:
+        """Where the notebook service restarts its kernel."""
+        menus = {"colab": "Runtime > Restart session", "kaggle": "Run > Restart & clear cell outputs"}
+        return menus.get(self.platform or "")
+
 
 class Copy(NamedTuple):
     """A further installation of a package, which the first one hides."""

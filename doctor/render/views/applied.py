@@ -37,8 +37,7 @@ def _undo_lines(report: Report) -> str:
 def _restart(report: Report, in_notebook: bool) -> Block:
     if not in_notebook:
         return Paragraph("A Python or a notebook kernel that is already running needs a restart to see this.")
-    platform = report.snapshot.system.platform if report.snapshot else None
-    menus = {"colab": "Runtime > Restart session", "kaggle": "Run > Restart & clear cell outputs"}
-    menu = menus.get(platform or "", "Kernel > Restart, or in Colab Runtime > Restart session")
+    known = report.snapshot.system.restart_menu if report.snapshot else None
+    menu = known or "Kernel > Restart, or in Colab Runtime > Restart session"
     text = f"{menu}. Until then it may run the old packages. The restart keeps what is installed."
     return Group(Heading("Restart the kernel now", WARNING), (Paragraph(text),))

@@ -11,10 +11,8 @@ from wheel_index.index import Index
 
 
 def _restart(env: Snapshot) -> str:
-    return {
-        "colab": "Restart the session (Runtime > Restart session)",
-        "kaggle": "Restart the kernel (Run > Restart & clear cell outputs)",
-    }.get(env.system.platform or "", "Restart the kernel")
+    text = "Restart the session" if env.system.platform == "colab" else "Restart the kernel"
+    return f"{text} ({env.system.restart_menu})" if env.system.restart_menu else text
 
 
 @rule(
