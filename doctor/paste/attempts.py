@@ -7,6 +7,7 @@ from typing import Iterator, NamedTuple
 
 from doctor.model.snapshot import Package, Python, Snapshot
 from doctor.paste import packages as shown
+from doctor.paste.lists import whole_list_at
 from doctor.paste.machine import find_clues, with_machine
 from doctor.paste.packages import Sighting
 from doctor.paste.text import Text
@@ -168,10 +169,10 @@ def _snapshot(text: Text, draft: _Draft) -> Snapshot:
         for name, each in draft.sightings.items()
     }
     listed = [each.start for each in draft.sightings.values() if each.kind == shown.LISTED]
-    names = shown.whole_list_at(text, max(listed)) if listed else None
+    names = whole_list_at(text, max(listed)) if listed else None
     if names is not None:
         # `pip freeze` leaves pip itself out.
-        for name in (names | {"pip"}) & PACKAGES.keys():
+        for name in {*map(shown.normalised, names), "pip"} & PACKAGES.keys():
             packages.setdefault(name, Package(name, None, seen="the package list"))
     return Snapshot(
         origin="paste", packages=dict(sorted(packages.items())), packages_complete=names is not None

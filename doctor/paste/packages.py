@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from doctor.installs.lines import parse_install_line
 from doctor.model.snapshot import Package
+from doctor.paste.lists import FlatLists
 from doctor.paste.text import Text
 from doctor.stack import PACKAGES
 from wheel_index.versions import parse_version
@@ -61,8 +62,14 @@ class Sighting(NamedTuple):
 
 
 def find_packages(text: Text) -> list[Sighting]:
-    readers = (_named_versions, _wheels, _installer_reports, _install_lines, _frames)
-    found = (sighting for reader in readers for sighting in reader(text))
+    flat = FlatLists(text)
+    found = (
+        *_named_versions(text, flat),
+        *_wheels(text, flat),
+        *_installer_reports(text),
+        *_install_lines(text),
+        *_frames(text),
+    )
     return sorted((each for each in found if each.package.name in PACKAGES), key=lambda each: each.start)
 
 
@@ -80,7 +87,7 @@ def _package(name: str, version: str | None, *, sure: bool = True) -> Package:
     return Package(name, str(parsed) if parsed else None, sure=sure and exact, build=build)
 
 
-def _named_versions(text: Text) -> Iterator[Sighting]:
+def _named_versions(text: Text, flat: FlatLists) -> Iterator[Sighting]:
     found = {}
     for stem in _STEMS:
         for hit in text.find(stem, stem + _AFTER_STEM):
@@ -93,6 +100,13 @@ def _named_versions(text: Text) -> Iterator[Sighting]:
         kind = _kind(text, match)
         if kind == LISTED and mention_ends == match.start() - 1 and text.plain[match.start() - 1] == " ":
             kind = MENTIONED  # "I use torch==2.5.1 torch_xla==2.3.0" is one sentence
+        if (
+            kind in (None, MENTIONED)
+            and match["link"] != b"-"
+            and not match["label"]
+            and flat.at(match.start())
+        ):
+            kind = LISTED
         mention_ends = match.end() if kind == MENTIONED else None
         if kind:
             sure = kind in (LISTED, INSTALLED)
@@ -127,14 +141,14 @@ def _kind(text: Text, match: re.Match[bytes]) -> str | None:
     return MENTIONED
 
 
-def _wheels(text: Text) -> Iterator[Sighting]:
+def _wheels(text: Text, flat: FlatLists) -> Iterator[Sighting]:
     name_ends = r"[a-z_]{0,12}-[^\s/]{1,120}\.whl"
     for hit in (hit for stem in _STEMS for hit in text.find(stem, stem + name_ends)):
         line = text.plain[text.line_start(hit.start(), 300) : hit.end()]
         link = re.split(r"[\s'\"`(=]", line)[-1]
         wheel = _WHEEL.match(unquote(link.rpartition("/")[2]))
         if wheel and "install " not in line:
-            frozen = bool(re.fullmatch(r"[\s+*-]*(\[pip3?\] )?[\w.-]+\s@\s\S+", line))
+            frozen = bool(re.fullmatch(r"[\s+*-]*(\[pip3?\] )?[\w.-]+\s@\s\S+", line) or flat.at(hit.start()))
             package = _package(wheel[1], wheel[2], sure=frozen)
             package = package._replace(tags=(wheel[3],), url=link if "://" in link else None)
             yield Sighting(hit.end() - len(link), hit.end(), LISTED if frozen else ASKED, package)
@@ -171,25 +185,3 @@ def _frames(text: Text) -> Iterator[Sighting]:
     modules = {module: name for name, module in PACKAGES.items() if module}
     for hit in text.find("packages", rf"-packages/({'|'.join(modules)})/"):
         yield Sighting(*hit.span(), PRESENT, Package(modules[hit[1].decode()], None))
-
-
-def whole_list_at(text: Text, at: int) -> set[str] | None:
-    """The names in the package list around this place, if it is there from A to Z."""
-    entry = re.compile(rb"[\s-]*(?:e \S+#egg=([\w.-]+)|([a-z_][\w.-]*)(?:={2,3}\d| +@ | +\d)).*|#.*|\s*")
-    start = text.line_start(at)
-    above = text.folded[max(0, start - 100_000) : start].split(b"\n")[::-1]
-    below = text.folded[start : start + 100_000].split(b"\n")
-    sides: list[list[str]] = []
-    for lines in (above, below):
-        sides.append([])
-        for match in map(entry.fullmatch, lines):
-            if match is None:
-                break
-            if match[1] or match[2]:
-                sides[-1].append((match[1] or match[2]).decode())
-    names = [*sides[0][::-1], *sides[1]]
-    # Even the barest torch brings a dozen packages, from filelock to typing_extensions. grep drops those.
-    unfiltered = any(normalised(name) == "typing-extensions" for name in names)
-    if len(names) < 10 or not unfiltered or min(names[:3]) >= "g":
-        return None
-    return set(map(normalised, names))

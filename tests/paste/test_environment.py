@@ -163,3 +163,38 @@ def test_installs_in_a_row_are_one_attempt():
 def test_a_python_carries_over_only_to_its_authors_next_attempt():
     text = "[ann]\n\nPython 3.9.1\ntorch 2.1.0\n\n[bob]\n\ntorch 2.2.0\n\n[ann]\n\ntorch 2.3.0"
     assert [env.python and env.python.version for env in snapshots(text)] == ["3.9.1", None, "3.9.1"]
+
+
+@pytest.mark.parametrize("separator", [" ", ", "])
+@pytest.mark.parametrize(
+    "entry",
+    ["{}=={}", "{} {}", "{}    {}    pypi_0    pypi", "{} {} py311h06a4308_0", "[pip3] {}=={}", "- {}: {}"],
+)
+def test_a_list_that_has_lost_its_line_ends_is_read_in_full(entry, separator):
+    stack = {"torch": "2.6.0", "torch-xla": "2.7.0"}
+    rows = {"accelerate": "1.3.0", **dict.fromkeys(OTHERS, "1.0"), **stack, "typing_extensions": "4.1"}
+    (env,) = snapshots(
+        f"Here it is for {separator.join(entry.format(*row) for row in rows.items())} Any idea?"
+    )
+    assert versions(env) == {"accelerate": "1.3.0", **stack}
+    assert env.lacks("torchvision")
+
+
+def test_links_do_not_break_a_list_on_one_line():
+    link = "https://download.pytorch.org/whl/cpu/torch-2.6.0%2Bcpu-cp311-cp311-linux_x86_64.whl"
+    others = " ".join(f"{name}==1.0" for name in OTHERS)
+    (env,) = snapshots(f"{others} -e git+https://a.example/b#egg=b torch @ {link} torch-xla==2.7.0")
+    assert versions(env) == {"torch": "2.6.0+cpu", "torch-xla": "2.7.0"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "pip install a==1.0 b==1.0 c==1.0 d==1.0 torch==2.6.0",
+        "pip install \\\n  a==1.0 b==1.0 c==1.0 d==1.0 torch==2.6.0",
+        "I tried torch 2.6.0, torch 2.6.0, torch 2.6.0, torch 2.6.0, torch 2.6.0 in vain",
+        "With a 1.0 and b 1.0 on c 1.0 or d 1.0 under torch 2.6.0 it is slow",
+    ],
+)
+def test_a_command_or_a_sentence_is_no_list(text):
+    assert versions(snapshots(text)[0]) == {"torch": "2.6.0?"}
