@@ -7,7 +7,7 @@ import sys
 from typing import Sequence
 
 from doctor.commands.ignore import without_ignored
-from doctor.commands.stored import beyond_snapshots
+from doctor.commands.stored import beyond_snapshots, read_with_reports
 from doctor.current_index import current_index
 from doctor.errors import DoctorError
 from doctor.model.case import Case
@@ -15,7 +15,7 @@ from doctor.model.finding import ERROR, NOTE, Finding, Remedy, Skipped
 from doctor.model.log import Log
 from doctor.model.report import Report
 from doctor.model.snapshot import Snapshot
-from doctor.paste.read import Paste, read_paste
+from doctor.paste.read import Paste
 from doctor.rank import rank
 from doctor.remedy import with_commands
 from doctor.rules.log._weigh import weigh
@@ -46,14 +46,14 @@ def explain_text(text: str, ignore: Sequence[str] = ()) -> Report:
     if len(text) > LIMIT:
         raise DoctorError(f"the text is over the limit of {LIMIT / MB:g} MB: {_ADVICE}")
     index = current_index()
-    paste = read_paste(text, index)
+    paste, source = read_with_reports(text, index)
     case = paste.case
     attempts = len(case.snapshots) - paste.stored
     findings, skipped = run_rules(case, index)
     findings = rank(weigh(findings, case.log or Log(), attempts))
-    if paste.stored:
+    if source:
         # The text around a report need not show what the report does.
-        of_the_pod, unjudged = beyond_snapshots(text)
+        of_the_pod, unjudged = beyond_snapshots(source)
         skipped = [*unjudged, *run_rules(Case(case.snapshots[attempts:]), index)[1]]
         findings = rank([*of_the_pod, *findings]) if of_the_pod else findings
     skipped += [Skipped(UNREAD.id, reason) for reason in paste.unread]

@@ -4,15 +4,29 @@ from __future__ import annotations
 
 from doctor.compare.groups import compare
 from doctor.compare.pod import pod_findings
-from doctor.compare.sources import is_one_pod, labels_of, read_source
+from doctor.compare.sources import Source, is_one_pod, labels_of, read_source
 from doctor.model.finding import Finding, Skipped
+from doctor.paste.clean import as_on_screen
+from doctor.paste.read import Paste, read_paste
+from doctor.paste.reports import may_hold_reports
 from doctor.rules.run import catalogue, rules_of
 from doctor.units import listed
+from wheel_index.index import Index
 
 
-def beyond_snapshots(text: str) -> tuple[list[Finding], list[Skipped]]:
-    """How a pod's workers differ, and the reports' errors that cannot be judged again."""
+def read_with_reports(text: str, index: Index) -> tuple[Paste, Source | None]:
+    """The paste and, if it holds reports, whose they are. One search serves both."""
+    if not may_hold_reports(text):
+        return read_paste(text, index), None
+    # Not yet cleaned: that drops the prefixes which tell one worker's lines from another's.
+    text = as_on_screen(text)
     source = read_source("the text", text)
+    paste = read_paste(text, index, source.scan)
+    return paste, source if paste.stored else None
+
+
+def beyond_snapshots(source: Source) -> tuple[list[Finding], list[Skipped]]:
+    """How a pod's workers differ, and the reports' errors that cannot be judged again."""
     envs, labels = [member.snapshot for member in source.members], labels_of([source])
     findings = []
     if len(envs) > 1 and is_one_pod([source]):

@@ -18,9 +18,10 @@ _LOOKALIKES = {
     "\n": "\x85\u2028\u2029",
     "": "\ufeff\u200b\u200c\u200d\u2060\xad",
 }
+_ESCAPE = re.compile(r"\x1b(?:\[[0-9;?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\(B)?")
 # The escape itself may have been lost, or spelt out, on the way.
 _TERMINAL_CODES = (
-    ("\x1b", re.compile(r"\x1b(?:\[[0-9;?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\(B)?")),
+    ("\x1b", _ESCAPE),
     ("[0m", re.compile(r"(?:[\ufffd␛←]|\^\[|\\(?:x1b|u001b|033|e))?\[\d[\d;]{0,30}m")),
 )
 _TAG = re.compile(
@@ -61,6 +62,15 @@ def clean(text: str) -> str:
     return "".join([*map(_clean_piece, _pieces(text)), "\n"])
 
 
+def as_on_screen(text: str) -> str:
+    """Without carriage returns and escapes, and otherwise as it was."""
+    return _ESCAPE.sub("", _with_line_feeds(text))
+
+
+def _with_line_feeds(text: str) -> str:
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
 def _pieces(text: str) -> Iterator[str]:
     """Runs of whole lines: small copies keep the memory low, and most need few of the steps."""
     start = 0
@@ -74,8 +84,7 @@ def _pieces(text: str) -> Iterator[str]:
 
 
 def _clean_piece(text: str) -> str:
-    if "\r" in text:
-        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    text = _with_line_feeds(text)
     if "\\n  File " in text:  # a traceback inside a JSON string
         lines = text.split("\n")
         text = "\n".join(_unescaped(line) if "\\n  File " in line else line for line in lines)

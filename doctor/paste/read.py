@@ -5,16 +5,15 @@ from __future__ import annotations
 from bisect import bisect_right
 from typing import NamedTuple
 
-from doctor.errors import DoctorError
 from doctor.model.case import Case
 from doctor.model.log import Log
 from doctor.model.snapshot import Snapshot
 from doctor.paste.attempts import MOST_ATTEMPTS, find_attempts
-from doctor.paste.clean import clean
 from doctor.paste.code import find_scripts
 from doctor.paste.matching import find_matches
 from doctor.paste.notebook import read_notebook
-from doctor.paste.reports import scan_reports
+from doctor.paste.reports import Scan
+from doctor.paste.stored import split_reports
 from doctor.paste.text import Text
 from doctor.paste.tracebacks import find_failures, places_where_xla_ran
 from doctor.paste.workload import find_workload
@@ -28,9 +27,10 @@ class Paste(NamedTuple):
     unread: tuple[str, ...] = ()  # what was left out, and why
 
 
-def read_paste(pasted: str, index: Index) -> Paste:
+def read_paste(pasted: str, index: Index, scan: Scan | None = None) -> Paste:
+    """`scan` is that of `pasted`, where the caller has already made one."""
     notebook = read_notebook(pasted)
-    plain, stored, unread = _without_reports(clean(notebook.text if notebook else pasted))
+    plain, stored, unread = split_reports(notebook.text, None) if notebook else split_reports(pasted, scan)
     text = Text(plain)
     matches, failures = find_matches(text), find_failures(text)
     attempts = find_attempts(text, sorted(at for at, _ in (*failures, *matches)), index)
@@ -57,26 +57,5 @@ def read_paste(pasted: str, index: Index) -> Paste:
             read_cells("the text", [script], notebook=False)._replace(snapshot=snapshots[attempt_at(at)])
             for at, script in find_scripts(text)
         ]
-    return Paste(
-        Case(snapshots, log, tuple(program for program in programs if program.events)), len(stored), unread
-    )
-
-
-def _without_reports(text: str) -> tuple[str, list[Snapshot], tuple[str, ...]]:
-    """A report quotes errors in its prose, which must not pass for a log. Its lines stay, empty."""
-    scan = scan_reports(text)
-    reports = scan.reports
-    if scan.refused and not reports:
-        raise DoctorError(f"the xla-doctor report in this text cannot be read: {scan.refused[0]}")
-    unread = tuple(
-        f"an xla-doctor report in this text was not read: {why}" for why in dict.fromkeys(scan.unread)
-    )
-    parts, at = [], 0
-    for report in reports:
-        start = max(at, report.start)
-        parts += [text[at:start], "\n" * text.count("\n", start, report.end)]
-        at = max(at, report.end)
-    snapshots = [report.snapshot for report in reports][:MOST_ATTEMPTS]
-    if len(snapshots) > 1:
-        snapshots = [env._replace(label=f"report {number}") for number, env in enumerate(snapshots, 1)]
-    return ("".join([*parts, text[at:], "\n"]) if reports else text), snapshots, unread
+    case = Case(snapshots, log, tuple(program for program in programs if program.events))
+    return Paste(case, len(stored), unread)

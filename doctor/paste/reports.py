@@ -47,8 +47,12 @@ class Scan(NamedTuple):
     refused: tuple[str, ...] = ()  # those of `unread` that are whole, and not of a form that can be read
 
 
+def may_hold_reports(text: str) -> bool:
+    return "snapshot" in text or "xla_doctor" in text or "xla-doctor check: " in text
+
+
 def scan_reports(text: str) -> Scan:
-    if "snapshot" not in text and "xla_doctor" not in text and "xla-doctor check: " not in text:
+    if not may_hold_reports(text):
         return Scan()
     objects, rest = _objects(text)
     reports: list[Stored] = []

@@ -6,7 +6,9 @@ from doctor.commands.diagnose import diagnose
 from doctor.commands.explain import explain_text
 from doctor.model.case import Case
 from doctor.model.snapshot import Binary, MissingLibrary
+from doctor.paste import reports
 from doctor.render.output import render
+from tests.paste.ways import WAYS
 from tests.snapshots import INDEX, machine
 
 MISMATCH = "Python 3.11.9\ntorch 2.6.0\ntorch-xla 2.7.0\n"
@@ -227,3 +229,21 @@ def test_a_line_is_quoted_once():
 )
 def test_a_sentence_pairs_only_what_ran_together(sentence, causes):
     assert [finding.cause for finding in explain_text(sentence).findings] == causes
+
+
+@pytest.mark.parametrize("format", ["markdown", "json"])
+def test_a_text_is_searched_for_reports_once(monkeypatch, format):
+    report = render(diagnose("check", Case((machine("torch==2.6.0 torch-xla==2.7.0"),)), INDEX), format)
+    searched, search = [], reports._objects
+    monkeypatch.setattr(reports, "_objects", lambda text: searched.append(text) or search(text))
+    findings = explain_text(f"\x1b[1mHello\x1b[0m\r\n{report}\nKilled").findings
+    assert len(searched) == 1
+    (killed,) = (finding for finding in findings if finding.cause == "host-oom")
+    assert killed.evidence == (f"line {report.count(chr(10)) + 3}: Killed",)
+
+
+@pytest.mark.parametrize("format", ["markdown", "json"])
+@pytest.mark.parametrize("way", WAYS)
+def test_a_report_survives_each_way_of_pasting(format, way):
+    report = render(diagnose("check", Case((machine("torch==2.6.0 torch-xla==2.7.0"),)), INDEX), format)
+    assert found(WAYS[way](report)) == found(report)
