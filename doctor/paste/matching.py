@@ -9,6 +9,7 @@ from itertools import islice, takewhile
 from typing import Iterator
 
 from doctor.model.log import Match
+from doctor.paste.mentions import is_only_mentioned
 from doctor.paste.text import Text
 from doctor.paste.tracebacks import caller_at, is_only_source
 from doctor.signatures.load import Context, Signature, signatures
@@ -66,6 +67,8 @@ class _Search:
             if not all(self._holds(context, match) for context in signature.when):
                 continue
             if any(self._holds(context, match) for context in signature.unless):
+                continue
+            if is_only_mentioned(self.text, *match.span()):
                 continue
             caller = caller_at(self.text, match.start())
             own = self._values(match).get("module", "").partition(".")[0].lower()

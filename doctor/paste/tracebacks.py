@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from doctor.model.log import Failure
+from doctor.paste.mentions import is_only_mentioned
 from doctor.paste.text import Text
 
 _FRAME_REACH = 2500
@@ -21,9 +22,11 @@ _IMPORT = re.compile(rb"\n[ \d>-]*import (\w+)[\w. ]*\n\s*\w+error: *$")
 _EXCEPTION_NAME = re.compile(r"(?:[A-Z][A-Za-z]{0,60})?(?:Error|Exception)$")
 # A line of code, up to a place in one of its strings. IPython numbers the lines around a frame.
 _CODE = re.compile(
-    r""" +\d+ +(?:raise |f?['"])| *raise [\w.]+\( *f?['"]| *except \(?[\w.]*$"""
+    r""" +\d+ +(?:raise |f?['"])|[+-]? *raise [\w.]+\( *f?['"]| *except \(?[\w.]*$"""
     r"""|.*\b(?:raises|assertRaises\w*)\("""
     r"""| +(?:if|elif|and|or|assert|return) [^'"]{0,40}['"][^'"]*$| *if ['"]$"""
+    r"""|.*\b(?:print|(?:log\w*|warnings)\.\w+)\( *f?(?:"[^"]*|'[^']*)$"""
+    r"""|[+-]? *(?:assert .*,|(?:msg|message|pattern|expected\w*|[A-Z_]+) =) f?(?:"[^"]*|'[^']*)$"""
 )
 # One that starts with an exception's name is output, as in a notebook's JSON.
 _STRING = re.compile(r""" +f?['"](?![\w.]*(?:Error|Exception)\b)""")
@@ -79,7 +82,7 @@ def find_failures(text: Text) -> list[tuple[int, Failure]]:
         for match in text.find(word, f"({pattern})[^\\n:]{{0,30}}"):
             kind = _kind(text, match, word)
             line = text.folded[text.line_start(match.start(), 40) : text.line_end(match.end())]
-            if kind and not _ONLY_A_DEATH.search(line):
+            if kind and not _ONLY_A_DEATH.search(line) and not is_only_mentioned(text, *match.span()):
                 found.append((*match.span(), kind))
                 count += 1
                 if count == _MOST_FAILURES:

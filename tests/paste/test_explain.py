@@ -247,3 +247,11 @@ def test_a_text_is_searched_for_reports_once(monkeypatch, format):
 def test_a_report_survives_each_way_of_pasting(format, way):
     report = render(diagnose("check", Case((machine("torch==2.6.0 torch-xla==2.7.0"),)), INDEX), format)
     assert found(WAYS[way](report)) == found(report)
+
+
+@pytest.mark.parametrize(
+    ("name", "severity"), [("xrt_world_size", "error"), ("rendezvous", "error"), ("Adam", "warning")]
+)
+def test_a_name_that_no_release_is_known_to_have_is_no_error(name, severity):
+    text = f"AttributeError: module 'torch_xla.core.xla_model' has no attribute '{name}'"
+    assert found(text) == [(severity, "framework-mismatch")]

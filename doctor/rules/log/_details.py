@@ -8,7 +8,7 @@ from packaging.version import Version
 from doctor.budget import host_bytes
 from doctor.budget.amounts import parameters_text
 from doctor.model.case import Case
-from doctor.model.finding import Finding
+from doctor.model.finding import WARNING, Finding
 from doctor.model.log import Match, Workload
 from doctor.signatures.load import Signature
 from doctor.stack import PACKAGES
@@ -19,18 +19,31 @@ from wheel_index.versions import within
 # Smaller weights explain nothing, and would send the reader the wrong way.
 _TELLING_GIGABYTES = 3
 _ALIKE = 0.8
+# Much-used names that the index leaves out, since it lists only those that came or went.
+_LASTING = {
+    "torch_xla.core.xla_model": "add_step_closure all_gather all_reduce all_to_all get_local_ordinal "
+    "get_memory_info get_xla_supported_devices is_master_ordinal mark_step master_print mesh_reduce "
+    "optimizer_step reduce_gradients reduce_scatter rendezvous save set_rng_state wait_device_ops xla_device",
+    "torch_xla.runtime": "device_type global_device_count global_ordinal global_runtime_device_count "
+    "local_ordinal process_count process_index use_spmd world_size",
+    "torch_xla.distributed.parallel_loader": "MpDeviceLoader ParallelLoader",
+    "torch_xla.distributed.xla_multiprocessing": "MpModelWrapper MpSerialExecutor spawn",
+}
 
 
 def is_a_slip(match: Match, index: Index) -> bool:
-    """A misspelt name, by Python's own suggestion, and not one that any release is known to have had."""
-    if "meant" not in match.values:
+    """A misspelling, in the user's own code, of a name that some release has or that Python suggests."""
+    module, name = match.values.get("module"), match.values.get("name")
+    if not module or not name or match.caller is not None:
         return False
     from difflib import SequenceMatcher  # slow to import, and `check` loads this module
 
-    module, name, meant = (match.values[key] for key in ("module", "name", "meant"))
-    known = any(api.name == f"{module}.{name}" for api in index.apis)
-    alike = abs(len(name) - len(meant)) < 2 and SequenceMatcher(None, name, meant).ratio() >= _ALIKE
-    return alike and not known and match.caller is None
+    known = {api.name.rpartition(".")[2] for api in index.apis if api.name.rpartition(".")[0] == module}
+    known.update(_LASTING.get(module, "").split())
+    return name not in known and any(
+        abs(len(name) - len(meant)) < 2 and SequenceMatcher(None, name, meant).ratio() >= _ALIKE
+        for meant in (*known, match.values.get("meant", ""))
+    )
 
 
 def with_details(finding: Finding, signature: Signature, match: Match, case: Case, index: Index) -> Finding:
@@ -62,7 +75,13 @@ def _with_api_history(finding: Finding, match: Match, index: Index) -> Finding:
     api = next((api for api in index.apis if api.name == name), None)
     if api is None or not (api.since or api.gone):
         # It may as well be a slip in the code, or a submodule that was never imported.
-        return finding._replace(likely=framework is None, needs_install=framework is not None)
+        module, _, last = name.rpartition(".")
+        real = match.caller is not None or last in _LASTING.get(module, "").split()
+        return finding._replace(
+            severity=finding.severity if real else WARNING,
+            likely=framework is None,
+            needs_install=framework is not None,
+        )
     remedy = finding.remedy._replace(text=_history(api))
     floor = _first_release_for(framework, Version(api.gone), index) if framework and api.gone else None
     if floor and not api.since:
