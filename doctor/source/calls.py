@@ -10,7 +10,7 @@ from doctor.model.code import Arm
 from doctor.source.cells import MAGIC
 from doctor.source.commands import run_magic
 from doctor.source.expressions import Expressions
-from doctor.source.library import call_library
+from doctor.source.library import build_base, call_library
 from doctor.source.trace import Ending
 from doctor.source.values import (
     Arguments,
@@ -20,7 +20,9 @@ from doctor.source.values import (
     Opaque,
     Partial,
     Record,
+    is_constant,
     merged,
+    namespace_of,
     probes_of,
 )
 
@@ -75,8 +77,9 @@ class Calls(Expressions):
             value = self.evaluate(keyword.value)
             if keyword.arg:
                 keywords[keyword.arg] = value
-            elif isinstance(value, Record) and value.kind == "dict" and "**" not in value.fields:
-                keywords.update({str(key): item for key, item in value.fields.items()})
+            elif isinstance(value, Record) and value.kind == "dict":
+                keywords.update({str(key): item for key, item in value.fields.items() if key != "**"})
+                more = more or "**" in value.fields
             else:
                 more = True
         return Arguments(args, keywords, more)
@@ -85,8 +88,18 @@ class Calls(Expressions):
         owner = target.receiver if isinstance(target, Library) else None
         if isinstance(owner, Record) and owner.kind == "dict":
             self.forget(owner)
+        elif isinstance(owner, Library):
+            self.forget_names_in(owner)
         elif isinstance(owner, (tuple, Many)):
             self.assign(method.value, Many(given.get("", 0) if method.attr == "append" else Opaque()))
+
+    def forget_names_in(self, changed: Library) -> None:
+        """A change to `globals()` or to a `__dict__` may reach any name in it."""
+        record = self.globals if changed.name == "globals()" else namespace_of(changed)
+        if record:
+            self.step(len(record.fields))
+            for key in [*(key for key, value in record.fields.items() if is_constant(value)), "**"]:
+                self.store(record, key, Opaque())
 
     @abstractmethod
     def assign(self, target: ast.expr, value: object) -> None:
@@ -126,12 +139,13 @@ class Calls(Expressions):
         instance = Record("instance", [kind])
         if isinstance(kind.find("__init__"), Function):
             self.invoke(self.attribute(instance, "__init__"), given)
-        elif given.args or given.more:  # a dataclass, whose defaults may be overridden
-            instance.fields = {
-                key: Opaque() for key, value in kind.fields.items() if not isinstance(value, Function)
-            }
-        else:
-            instance.fields.update(given.keywords.items())
+            return instance
+        if given.args or given.more:  # a dataclass, whose defaults may be overridden
+            self.forget(instance)
+        instance.fields.update(given.keywords.items())
+        build_base(self, instance, kind.library_base(), given)
+        if isinstance(kind.find("__post_init__"), Function):
+            self.invoke(self.attribute(instance, "__post_init__"), Arguments(more=True))
         return instance
 
     def run(self, function: Function, given: Arguments) -> object:
@@ -173,7 +187,12 @@ def _parameters(function: Function, given: Arguments) -> Record:
     for name in (*positional, *(each.arg for each in spec.kwonlyargs)):
         default = Opaque() if decorated else function.defaults.get(name, Opaque())
         scope.fields[name] = given.get(name, positional.index(name) if name in positional else None, default)
-    for rest in (spec.vararg, spec.kwarg):
-        if rest:
-            scope.fields[rest.arg] = Opaque()
+    unseen = given.more or decorated
+    if spec.vararg:
+        scope.fields[spec.vararg.arg] = Opaque() if unseen else given.args[len(positional) :]
+    if spec.kwarg:
+        rest = Record("dict")
+        rest.fields = {key: value for key, value in given.keywords.items() if key not in scope.fields}
+        rest.fields.update({"**": Opaque()} if unseen else {})
+        scope.fields[spec.kwarg.arg] = rest
     return scope

@@ -9,9 +9,13 @@ from typing import Any, Callable
 
 from doctor.model.code import Arm, Use
 from doctor.source import tensors
+from doctor.source.conditions import Likely, compared, equality, without_negation
+from doctor.source.strings import LONGEST, text_of, with_percent
 from doctor.source.trace import Ending, Trace, Way
 from doctor.source.values import (
+    AS_BASE,
     MISSING,
+    RANK,
     Arguments,
     Function,
     Library,
@@ -44,16 +48,7 @@ _OPERATORS: dict[type, Callable[[Any, Any], object]] = {
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.FloorDiv: operator.floordiv,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Is: operator.eq,
-    ast.IsNot: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
 }
-_LONGEST = 5000  # of a text or a list that is worked out
 _ABOUT_RANK = re.compile(r"rank|ordinal|master|main_process|global_zero|process_index|'index'", re.IGNORECASE)
 
 
@@ -85,17 +80,28 @@ class Expressions(Trace):
             if found.name.startswith("torch_xla.") and "(" not in found.name:
                 self.events.append(Use(self.at, found.name))
             return found
-        base = None
+        base = built = None
         if isinstance(owner, Record) and owner.kind != "dict":
-            value, base = owner.find(name), owner.library_base()
+            value, base, built = owner.find(name), owner.library_base(), owner.itself.fields.get(AS_BASE)
             if isinstance(value, Function) and value.owner:
-                return _bound(value, owner.itself)
+                return self._bound(value, owner.itself)
             if value is not MISSING:
                 return value
-        stand_in = Library(f"{base.name}()" if base else "?", Arguments([owner], more=True))
+        unbuilt = Library(f"{base.name}()" if base else "?", Arguments([owner], more=True))
+        stand_in = built if isinstance(built, Library) else unbuilt
         found = Library(f"{stand_in.name}.{name}", owner=stand_in)
         found.receiver = owner
         return found
+
+    def _bound(self, method: Function, owner: Record) -> object:
+        decorators = {getattr(each, "id", "") for each in getattr(method.node, "decorator_list", ())}
+        if "property" in decorators:
+            return self.invoke(method, Arguments([owner])) if owner.kind == "instance" else Opaque()
+        if "classmethod" in decorators:
+            return Partial(method, Arguments([method.owner if owner.kind == "instance" else owner]))
+        if "staticmethod" in decorators or owner.kind == "class":
+            return method
+        return Partial(method, Arguments([owner]))
 
     def branch(
         self, test: ast.expr, then: Callable[[], Ending | None], otherwise: Callable[[], Ending | None]
@@ -117,20 +123,22 @@ class Expressions(Trace):
                 return then() if value else otherwise()
             with self.within(main_only=True):
                 return then() if value else otherwise()
-        text, negated = _without_negation(test)
-        choice = self.choice((text, *(self.identity(name) for name in names)))
+        text, negated = without_negation(test)
+        identities = [self.identity(name) for name in names]
+        choice = self.choice((text, *identities))
         probes = probes_of([value])
-        shared = {
-            "probes": self.at.probes | probes,
-            "one_rank": self.at.one_rank or bool(_ABOUT_RANK.search(text)),
-        }
-        arms = Arm(choice, negated), Arm(choice, not negated)
-        for arm, walk in zip(arms, (then, otherwise)):
-            if arm in self.at.arms:
-                return walk()
+        about_rank = RANK in identities or bool(_ABOUT_RANK.search(text))
+        shared = {"probes": self.at.probes | probes, "one_rank": self.at.one_rank or about_rank}
+        yes, no = Arm(choice, negated), Arm(choice, not negated)
+        if yes in self.at.arms or no in self.at.arms:
+            return then() if yes in self.at.arms else otherwise()
+        if isinstance(value, Likely):
+            then, otherwise = (then, lambda: None) if value.outcome else (lambda: None, otherwise)
+        sides = equality(test)
+        case = [Arm(self.choice((sides[0], "==", *identities)), self.choice(sides))] if sides else []
         ways = [
-            Way(walk, {**shared, "arms": self.at.arms | {arm}}, arm)
-            for arm, walk in zip(arms, (then, otherwise))
+            Way(then, {**shared, "arms": self.at.arms | {yes, *case}}, yes),
+            Way(otherwise, {**shared, "arms": self.at.arms | {no}}, no),
         ]
         return self.either(ways, probes)
 
@@ -163,7 +171,7 @@ class Expressions(Trace):
 
     def _on_Tuple(self, node: ast.Tuple | ast.List) -> object:
         items, more = self.unpacked(node.elts)
-        return Many(Opaque()) if more or len(items) > _LONGEST else tuple(items)
+        return Many(Opaque()) if more or len(items) > LONGEST else tuple(items)
 
     _on_List = _on_Tuple
 
@@ -184,13 +192,16 @@ class Expressions(Trace):
             key, value = self.evaluate(key_node) if key_node else Opaque(), self.evaluate(value_node)
             if is_constant(key):
                 record.fields[key] = value
+            elif key_node is None and isinstance(value, Record) and "**" not in value.fields:
+                self.step(len(value.fields))
+                record.fields.update(value.fields)
             else:
                 self.forget(record)
         return record
 
     def _on_JoinedStr(self, node: ast.JoinedStr) -> object:
         parts = [self.evaluate(part) for part in node.values]
-        return _text("".join(map(as_text, parts)), parts)
+        return text_of("".join(map(as_text, parts)), parts)
 
     def _on_FormattedValue(self, node: ast.FormattedValue) -> object:
         value = self.evaluate(node.value)
@@ -202,13 +213,15 @@ class Expressions(Trace):
     def combine(self, left: object, operation: ast.AST, right: object) -> object:
         if tensors.is_tensor(left) or tensors.is_tensor(right):
             return self.invoke(Library(tensors.OPERATOR), Arguments([left, right]))
+        if isinstance(operation, ast.Mod) and isinstance(left, str):
+            return with_percent(left, right)
         if isinstance(operation, ast.Add):
-            if isinstance(left, tuple) and isinstance(right, tuple) and len(left + right) < _LONGEST:
+            if isinstance(left, tuple) and isinstance(right, tuple) and len(left + right) < LONGEST:
                 return left + right
             if isinstance(left, (str, Text, Library)) and isinstance(right, str):
-                return _text(as_text(left) + right, [left, right])
+                return text_of(as_text(left) + right, [left, right])
             if isinstance(left, (str, Text)):
-                return _text(as_text(left) + as_text(right), [left, right])
+                return text_of(as_text(left) + as_text(right), [left, right])
         if type(left) is int and type(right) is int and right and type(operation) in _OPERATORS:
             result = _OPERATORS[type(operation)](left, right)
             if isinstance(result, int) and abs(result) < 10**18:
@@ -217,13 +230,7 @@ class Expressions(Trace):
 
     def _on_Compare(self, node: ast.Compare) -> object:
         values = [self.evaluate(each) for each in (node.left, *node.comparators)]
-        compare = _OPERATORS.get(type(node.ops[0]))
-        if compare and len(values) == 2 and all(map(is_constant, values)):
-            try:
-                return compare(*values)
-            except TypeError:
-                pass
-        return Opaque(probes_of(values))
+        return compared(values[0], node.ops[0], values[1]) if len(values) == 2 else Opaque(probes_of(values))
 
     def _on_UnaryOp(self, node: ast.UnaryOp) -> object:
         value = self.evaluate(node.operand)
@@ -248,35 +255,3 @@ class Expressions(Trace):
         results: list[object] = []
         self._branch_on(value, test, lambda: results.append(then()), lambda: results.append(otherwise()))
         return tensors.either_device(results) or merged(results, probes_of([value]))
-
-
-def _text(text: str, parts: list[object]) -> object:
-    if len(text) > _LONGEST:
-        return Opaque()
-    return text if all(map(is_constant, parts)) else Text(text, probes_of(parts))
-
-
-def _bound(method: Function, owner: Record) -> object:
-    decorators = {getattr(each, "id", "") for each in getattr(method.node, "decorator_list", ())}
-    if "property" in decorators:
-        return Opaque()
-    if "classmethod" in decorators:
-        return Partial(method, Arguments([method.owner if owner.kind == "instance" else owner]))
-    return (
-        method
-        if "staticmethod" in decorators or owner.kind == "class"
-        else Partial(method, Arguments([owner]))
-    )
-
-
-def _without_negation(test: ast.expr) -> tuple[str, bool]:
-    """`not a`, `a != b` and `a is not b` are the other ways of `a`, `a == b` and `a is b`."""
-    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        text, negated = _without_negation(test.operand)
-        return text, not negated
-    text = ast.dump(test)
-    if isinstance(test, ast.Compare) and len(test.ops) == 1:
-        for negative, positive in (("NotEq", "Eq"), ("IsNot", "Is"), ("NotIn", "In")):
-            if type(test.ops[0]).__name__ == negative:
-                return text.replace(f"ops=[{negative}()]", f"ops=[{positive}()]"), True
-    return text, False

@@ -9,6 +9,7 @@ from doctor.model.code import Launch, Work
 from doctor.source.trace import Trace
 from doctor.source.values import (
     MISSING,
+    RANK,
     Arguments,
     Function,
     Library,
@@ -70,7 +71,7 @@ def _work(trace: Trace, launch: int, function: object, given: Arguments) -> None
 
 
 def _spread(args: object, ranked: bool = False) -> Arguments:
-    rank = (Opaque(),) if ranked else ()
+    rank = (RANK,) if ranked else ()
     return Arguments(rank + args) if isinstance(args, tuple) else Arguments(rank, more=True)
 
 
@@ -80,7 +81,9 @@ def _lightning(trace: Trace, trainer: Library, options: Arguments, given: Argume
     strategy = strategy.lower() if isinstance(strategy, str) else "" if strategy is None else "?"
     cores = options.keywords.get("tpu_cores") or options.keywords.get("num_tpu_cores")
     processes = cores or options.keywords.get("gpus") or options.get("devices")
-    if isinstance(processes, str):
+    if "single" in strategy:
+        processes = 1
+    elif isinstance(processes, str):
         processes = (
             int(processes)
             if re.fullmatch(r"[0-9]{1,6}", processes)
@@ -97,7 +100,7 @@ def _lightning(trace: Trace, trainer: Library, options: Arguments, given: Argume
     else:
         return
     # On GPUs it forks when told to, and by default in a notebook. Otherwise its workers start afresh.
-    forks = "fork" in strategy or "notebook" in strategy or (trace.at.place.cell and strategy in ("", "auto"))
+    forks = "fork" in strategy or "notebook" in strategy or (trace.in_kernel and strategy in ("", "auto"))
     method = "fork" if device == "xla" or forks else None
     number = trace.number()
     trace.events.append(

@@ -13,6 +13,7 @@ from doctor.model.snapshot import Package, Snapshot
 from doctor.privacy import mask_addresses, without_credentials
 from doctor.source import installers
 from doctor.source.choose import TORCH_FAMILY, Choice, Chooser, build_of
+from doctor.source.values import PYTHON_VERSION
 from wheel_index.index import Index
 from wheel_index.versions import parse_version
 
@@ -30,6 +31,9 @@ def play(program: Program, env: Snapshot, index: Index) -> tuple[Snapshot, list[
         launched = launched or (isinstance(event, Launch) and event.launcher != "multiprocessing")
         if isinstance(event, Setting) and not launched:  # what counts is what the workers get
             player.set(event)
+        elif PYTHON_VERSION in event.at.probes and event.at.arms:
+            if installers.is_installer(event) or (isinstance(event, Shell) and event.install):
+                player.unplayed.append(f"{event.at.place}: it runs only on some versions of Python")
         elif installers.is_installer(event):
             player.run_installer(event)
         elif isinstance(event, Shell):

@@ -90,7 +90,9 @@ class _Reader:
     def _write(self, number: int | None, file: str, text: str) -> None:
         self.written[file] = text
         if file.endswith(".py") and not text.lstrip().startswith("%%"):
-            self.scripts.append(_Reader(self.name).read([(number, text)]))
+            reader = _Reader(self.name)
+            reader.trace.written_out = True
+            self.scripts.append(reader.read([(number, text)]))
             self.unread.extend(self.scripts[-1].unread)
 
     def _doubt_names_in(self, source: str) -> None:

@@ -11,11 +11,24 @@ from doctor.model.code import Arm, Use
 from doctor.source.calls import Calls
 from doctor.source.library import set_variable
 from doctor.source.trace import Ending, Way
-from doctor.source.values import Arguments, Library, Many, Opaque, Record, is_constant, item_of, probes_of
+from doctor.source.values import (
+    Arguments,
+    Library,
+    Many,
+    Opaque,
+    Record,
+    is_constant,
+    item_of,
+    namespace_of,
+    probes_of,
+)
 
 _EXITS = {"sys.exit()", "exit()", "quit()", "os._exit()"}
+_MOST_ROUNDS = 20
 # Any other decorator may cache the call, skip it, or make it in another process.
-_PLAIN_DECORATOR = re.compile(r"(staticmethod|classmethod|functools|torch|torch_xla|click|hydra|typer)\b")
+_PLAIN_DECORATOR = re.compile(
+    r"(staticmethod|classmethod|property|functools|torch|torch_xla|click|hydra|typer)\b"
+)
 # What `import *` brings, of the names that the rules know.
 _STARRED = {
     "torch_xla.core.xla_model": """xla_device get_xla_supported_devices xrt_world_size get_ordinal
@@ -76,6 +89,8 @@ class Statements(Calls):
                 self.assign(target.value, Many(Opaque()))
             elif isinstance(owner, Library) and owner.name == "os.environ":
                 set_variable(self, key, value)
+            elif isinstance(owner, Library) and (owner.name == "globals()" or namespace_of(owner)):
+                self.forget_names_in(owner)
             elif isinstance(owner, Library) and isinstance(key, str):
                 self.patched[f"{owner.name}.{key}"] = value  # xm.get_ordinal = xr.global_ordinal
 
@@ -187,21 +202,31 @@ class Statements(Calls):
         )
 
     def _on_For(self, node: ast.For | ast.AsyncFor | ast.While) -> Ending | None:
-        """The body is followed once, with the constants that it changes taken as unknown."""
-        item = None if isinstance(node, ast.While) else item_of(self.evaluate(node.iter))
-        self._forget_constants_set_in(node)
-        if isinstance(node, ast.While):
-            self.evaluate(node.test)
-        else:
-            self.assign(node.target, item)
+        """The body is followed with the constants that it changes taken as unknown."""
+        items = [None] if isinstance(node, ast.While) else self._rounds(node, self.evaluate(node.iter))
         number = self.number()
-        with self.within(calls=(*self.at.calls, number), loop=self.at.loop or number):
-            self.walk(node.body)
+        for item in items:
+            self._forget_constants_set_in(node)
+            if isinstance(node, ast.While):
+                self.evaluate(node.test)
+            else:
+                self.assign(node.target, item)
+            with self.within(calls=(*self.at.calls, number), loop=self.at.loop or number):
+                self.walk(node.body)
         self._forget_constants_set_in(node)
         self.walk(node.orelse)
         return None
 
     _on_AsyncFor = _on_While = _on_For
+
+    def _rounds(self, loop: ast.stmt, items: object) -> list[object]:
+        """One round stands for all, but a few names, such as those of packages, get one each."""
+        most = 0 if self.at.loop else _MOST_ROUNDS
+        if isinstance(items, tuple) and len(items) <= most and all(isinstance(item, str) for item in items):
+            leaves = any(isinstance(node, (ast.Break, ast.Return)) for node in ast.walk(loop))
+            if not (leaves and items):
+                return list(items)
+        return [item_of(items)]
 
     def _forget_constants_set_in(self, loop: ast.stmt) -> None:
         nodes = list(ast.walk(loop))

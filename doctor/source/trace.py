@@ -33,6 +33,7 @@ class Way(NamedTuple):
 
 class Trace(ABC):
     def __init__(self, file: str) -> None:
+        self.written_out = False  # the code is that of a file which a cell writes
         self.at = Context(Place(file, None, 0))
         self.globals = self.scope = Record("scope")
         self.process_state = Record("dict")  # the start method and the current folder
@@ -43,6 +44,10 @@ class Trace(ABC):
         self._choices: dict[Hashable, int] = {}
         self._undo: list[Changes] = []
         self._steps = 0
+
+    @property
+    def in_kernel(self) -> bool:
+        return bool(self.at.place.cell) and not self.written_out
 
     @abstractmethod
     def invoke(self, target: object, given: Arguments) -> object:

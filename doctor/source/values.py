@@ -16,6 +16,10 @@ _ABOUT_VERSIONS = re.compile(
     r"version|greater|get_distribution|find_spec|RequirementCache|^torch_xla[\w.]*\.__(dict|all)__",
     re.IGNORECASE,
 )
+_ABOUT_PYTHON = re.compile(r"sys\.(hex)?version|platform\.python_version")
+_OLD_RUNTIME = "XRT_TPU_CONFIG"  # code that looks for it asks which runtime it has
+PYTHON_VERSION = "sys.version"  # among probes: a test of Python's own version
+AS_BASE = "<base>"  # among an instance's fields: what the library's class that it extends was built as
 _LONGEST_NAME = 300
 _MOST_ANCESTORS = 40
 # Names for the same thing. The first that fits is used.
@@ -47,6 +51,7 @@ class Library(Opaque):
             found = pattern.match(name)
             name = usual + name[found.end() :] if found else name
         probes = probes_of([owner, *(made.values if made else ())])
+        probes |= {PYTHON_VERSION} if _ABOUT_PYTHON.match(name) else set()
         super().__init__(probes | {ANY_VERSION} if _ABOUT_VERSIONS.search(name) else probes)
         self.name = name[:_LONGEST_NAME]
         self.made = made  # the arguments of the call that gave it
@@ -55,6 +60,7 @@ class Library(Opaque):
         self.receiver: object = owner  # what a method is called on, which may be the file's own
         self.place: Place | None = None  # of the call that gave it
         self.launch = 0  # a pool's
+        self.event: int | None = None  # where the call that gave it is among the events
 
 
 class Record(Opaque):
@@ -72,7 +78,9 @@ class Record(Opaque):
         if name in self.fields:
             return self.fields[name]
         records = (each for each in self._ancestors() if isinstance(each, Record))
-        return next((each.fields[name] for each in records if name in each.fields), MISSING)
+        value = next((each.fields[name] for each in records if name in each.fields), MISSING)
+        # A change that could not be followed may have hidden the class's default.
+        return Opaque() if "**" in self.fields and is_constant(value) else value
 
     def library_base(self) -> Library | None:
         return next((each for each in self._ancestors() if isinstance(each, Library)), None)
@@ -144,6 +152,7 @@ class Arguments:
 
 
 MISSING = Opaque()
+RANK = Opaque()  # what a launcher passes to its function first
 
 
 def is_constant(value: object) -> bool:
@@ -152,8 +161,9 @@ def is_constant(value: object) -> bool:
 
 def probes_of(values: Iterable[object]) -> frozenset[str]:
     # A version is often taken apart, and compared as (major, minor).
-    parts = (part for value in values for part in (value[:3] if isinstance(value, tuple) else (value,)))
-    return frozenset().union(*(part.probes for part in parts if isinstance(part, Opaque)))
+    parts = [part for value in values for part in (value[:3] if isinstance(value, tuple) else (value,))]
+    own = [ANY_VERSION for part in parts if isinstance(part, str) and part == _OLD_RUNTIME]
+    return frozenset(own).union(*(part.probes for part in parts if isinstance(part, Opaque)))
 
 
 def merged(values: Sequence[object], probes: frozenset[str] = frozenset()) -> object:
@@ -187,6 +197,13 @@ def item_of(collection: object) -> object:
     if isinstance(collection, tuple) and collection:
         return collection[0] if isinstance(collection[0], Opaque) else merged(collection)
     return Opaque(probes_of([collection]))
+
+
+def namespace_of(value: object) -> Record | None:
+    """The class or instance whose `__dict__` this is."""
+    if isinstance(value, Library) and value.name.endswith(".__dict__") and isinstance(value.receiver, Record):
+        return value.receiver
+    return None
 
 
 def exported(value: object) -> object:

@@ -155,3 +155,22 @@ def test_requirements_files_are_found_from_the_notebook(tmp_path):
         f"{tmp_path}/repo/r.txt, line 2",
     )
     assert changes("%%writefile r.txt\ntorch==2.8.0", "!pip install -r r.txt") == {"torch": "2.8.0"}
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "os.system('pip install torch==%s' % '2.9.0')",
+        "os.system('pip install ' + ' '.join(['timm', 'torch==2.9.0']))",
+        "subprocess.run(shlex.split('pip install torch==2.9.0'))",
+        "def get(*names): subprocess.run(['pip', 'install', *names])\nget('timm', 'torch==2.9.0')",
+        "for name in ['timm', 'torch==2.9.0']:\n  !pip install {name}",
+    ],
+)
+def test_a_command_that_python_puts_together(cell):
+    assert changes(cell) == {"torch": "2.9.0"}
+
+
+def test_an_install_for_some_pythons_is_not_played():
+    env, (reason,) = after(f"if sys.version_info < (3, 8):\n  !pip install {CP37}")
+    assert env is ENV and "some versions of Python" in reason

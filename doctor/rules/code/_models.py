@@ -6,7 +6,11 @@ import re
 
 from doctor.model.code import Call, Symbol
 
-_NO_WEIGHTS = re.compile(r"Tokenizer|Config|Processor|FeatureExtractor|Scheduler|Embedding$", re.IGNORECASE)
+_NO_WEIGHTS = re.compile(
+    r"Tokenizer|Config|Processor|FeatureExtractor|Scheduler|Card$|Embedding$", re.IGNORECASE
+)
+_OF_MODELS = {"transformers", "diffusers", "peft", "trl", "unsloth", "sentence_transformers", "timm"}
+_NAMED_AS_MODEL = re.compile(r"Model|Module|For[A-Z]|(Net|LM|GPT|Transformer|Classifier|Pipeline)(?![a-z])")
 _LOADERS = re.compile(
     r"transformers\.(pipelines\.)?pipeline|sentence_transformers\.(SentenceTransformer|CrossEncoder)"
 )
@@ -37,7 +41,7 @@ def loads_large_model(call: Call) -> bool:
     """Whether it reads a model that may be large enough for its copies to matter."""
     if _VISION.fullmatch(call.name):
         return bool(_LARGE.search(f"{call.name} {model_name(call)}"))
-    return _is_pretrained(call.name)
+    return _is_pretrained(call.name, used_as_module="->" in call.keywords)
 
 
 def uses_checkpoint_as_model(call: Call) -> bool:
@@ -66,9 +70,11 @@ def has_small_layers(calls: list[Call]) -> bool:
     return bool(layers) and all(map(is_small, layers))
 
 
-def _is_pretrained(name: str) -> bool:
+def _is_pretrained(name: str, used_as_module: bool = False) -> bool:
     owner, _, method = name.rpartition(".")
-    kind = owner.rpartition(".")[2]
-    # Of an unknown object, such as `tokenizer_class`, nothing is claimed.
-    has_weights = method == "from_pretrained" and kind[:1].isupper() and not _NO_WEIGHTS.search(kind)
-    return has_weights or bool(_LOADERS.fullmatch(name))
+    if method != "from_pretrained":
+        return bool(_LOADERS.fullmatch(name))
+    kind = owner.rpartition(".")[2].rstrip("()")  # a class of the file goes by the name of its base
+    # A vocabulary or a data set may be "pretrained" too, so something must speak for a model.
+    known = kind[:1].isupper() and (owner.partition(".")[0] in _OF_MODELS or _NAMED_AS_MODEL.search(kind))
+    return bool(known or used_as_module) and not _NO_WEIGHTS.search(kind)

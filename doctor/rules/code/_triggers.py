@@ -18,6 +18,7 @@ _OPEN_THE_DEVICE = {
     *_names(
         "torch_xla", "device devices real_devices device_count sync manual_seed debug.metrics.metrics_report"
     ),
+    "torch_xla.distributed.spmd.get_1d_mesh",
     *_names(
         _XM,
         """xla_device get_xla_supported_devices xla_real_devices xla_device_hw xla_device_kind mark_step
@@ -32,7 +33,9 @@ _OPEN_THE_DEVICE = {
 }
 # XRT answers these from environment variables.
 _OPEN_IT_UNDER_PJRT = {
-    *_names(_XM, "xrt_world_size get_ordinal get_local_ordinal is_master_ordinal master_print save"),
+    *_names(
+        _XM, "xrt_world_size get_ordinal get_local_ordinal is_master_ordinal master_print save optimizer_step"
+    ),
     *_names("torch_xla.experimental.pjrt", "world_size global_ordinal local_ordinal global_device_count"),
 }
 _START_CUDA = _names(
@@ -41,7 +44,7 @@ _START_CUDA = _names(
     mem_get_info current_stream Stream FloatTensor LongTensor HalfTensor is_bf16_supported""",
 )
 _FORWARD_PASS = re.compile(
-    r"transformers\.[\w.]*(Model|For[A-Z])\w*\.from_pretrained\(\)(\.forward|\.generate)?"
+    r"transformers\.(\w+\.)*(?!TF|Flax)\w*(Model|For[A-Z])\w*\.from_pretrained\(\)(\.forward|\.generate)?"
 )
 _TRAINING_ARGUMENTS = re.compile(r"transformers\.[\w.]*TrainingArguments")
 

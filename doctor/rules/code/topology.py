@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from doctor.budget import USUAL_REPLICAS
 from doctor.model.code import Call, Event, Launch, Setting, Symbol, Work
 from doctor.model.finding import ERROR, WARNING, Finding, Remedy
@@ -9,6 +11,7 @@ from doctor.rules.code._common import Subject, always_before, code_rule, is_on, 
 from doctor.rules.define import Unknown, Verdicts
 
 CAUSE = "topology-mismatch"
+_PARSED = re.compile(r"argparse\.ArgumentParser\(\)\.parse_args\(\)\.(\w+)")
 
 
 @code_rule(
@@ -27,20 +30,56 @@ def launch_process_count(subject: Subject) -> Verdicts:
     the true number of devices, and Lightning refuses any number but the host's own. Leave the count out.
     """
     for launch in subject.launches():
-        if subject.guarded(launch.at) or "ValueError" in launch.at.caught:
+        if subject.guarded(launch.at) or "ValueError" in launch.at.caught or _has_fallback(launch, subject):
             continue
         if launch.launcher == "Lightning" and launch.device == "xla":
             yield from _lightning_devices(launch, subject)
         elif launch.launcher == "xmp.spawn" and isinstance(launch.processes, Symbol):
             if subject.behaves("spawn-rejects-other-counts"):
-                takes = f"{subject.named('torch-xla')} takes only None or 1"
-                yield Unknown(f"{launch.at.place}: nprocs is not a constant, and {takes}")
+                yield _nprocs_by_name(launch, launch.processes, subject)
         elif type(launch.processes) is int and launch.processes != 1:
             passed_on = subject.behaves("notebook-launcher-ignores-count") is False and subject.on_xla(launch)
             if launch.launcher == "xmp.spawn":
                 yield from _nprocs(launch, "nprocs", subject)
             elif launch.launcher == "notebook_launcher" and passed_on and subject.runtime == "xrt":
                 yield from _nprocs(launch, "num_processes", subject)
+
+
+def _has_fallback(launch: Launch, subject: Subject) -> bool:
+    """Whether it is tried, and a handler may launch in another way."""
+    later = (other for other in subject.launches() if other.number > launch.number)
+    return "Exception" in launch.at.caught and any(other.at.arms > launch.at.arms for other in later)
+
+
+def _nprocs_by_name(launch: Launch, count: Symbol, subject: Subject) -> Finding | Unknown:
+    takes, option = f"{subject.named('torch-xla')} takes only None or 1", _option(count, subject)
+    default = option.keywords.get("default") if option else None
+    if option is None or type(default) is not int or default == 1:
+        return Unknown(f"{launch.at.place}: nprocs is not a constant, and {takes}")
+    return Finding(
+        WARNING,
+        f"nprocs is {default} unless the command line says otherwise, and {takes}",
+        (f"The default is set at {option.at.place}.",),
+        Remedy("Make the default None, which uses every device."),
+        where=str(launch.at.place),
+    )
+
+
+def _option(value: Symbol, subject: Subject) -> Call | None:
+    """The `add_argument` that a parsed argument comes from."""
+    parsed = _PARSED.fullmatch(value.name)
+    if parsed is None or any(call.name.endswith(".set_defaults") for call in subject.calls):
+        return None
+    options = [
+        call
+        for call in subject.calls
+        if call.name.endswith(".add_argument") and f"--{parsed[1]}" in map(_as_attribute, call.args)
+    ]
+    return options[0] if len(options) == 1 else None
+
+
+def _as_attribute(flag: object) -> str:
+    return re.sub(r"(?<=\w)-", "_", str(flag))
 
 
 def _nprocs(launch: Launch, option: str, subject: Subject) -> Verdicts:

@@ -113,3 +113,53 @@ def test_without_a_tpu_the_usual_count_is_shown_and_makes_no_error():
     (finding,) = verdicts(in_worker("AutoModel.from_pretrained('gpt2-large')"), env)
     assert finding.severity == "warning"
     assert "8 copies of 774M parameters need about 25.4 GB" in finding.evidence[1]
+
+
+@pytest.mark.parametrize(
+    ("load", "warned"),
+    [
+        ("mine.LlamaForCausalLM.from_pretrained(name)", True),
+        ("mine.Encoder.from_pretrained(name).to(device)", True),
+        ("m = classes[kind].from_pretrained(name); m.eval()", True),
+        ("m = kind.from_pretrained(name); transformers.Trainer(model=m)", True),
+        ("diffusers.AutoencoderKL.from_pretrained(name)", True),
+        ("mine.Vocab.from_pretrained(name)", False),
+        ("classes[kind].from_pretrained(name).train(files)", False),
+        ("kind.from_pretrained(name)(text).to(device)", False),
+        ("torch.nn.Embedding.from_pretrained(vectors).to(device)", False),
+        ("xmp.MpSerialExecutor().run(lambda: AutoModel.from_pretrained(name).to(device))", False),
+    ],
+)
+def test_a_model_is_told_by_its_name_or_its_use(load, warned):
+    assert found(in_worker(load), SMALL) == [f"{RULE} warning 4"] * warned
+
+
+@pytest.mark.parametrize(
+    ("base", "warned"),
+    [
+        ("transformers.BertPreTrainedModel", True),
+        ("transformers.T5ForConditionalGeneration", True),
+        ("torch.nn.Module, PyTorchModelHubMixin", True),
+        ("transformers.PreTrainedTokenizerFast", False),
+        ("transformers.PretrainedConfig", False),
+        ("torch.nn.Embedding", False),
+    ],
+)
+def test_a_class_of_the_file_goes_by_its_base(base, warned):
+    program = script(f"class Own({base}): pass\nxmp.spawn(lambda i: Own.from_pretrained(name))")
+    assert found(program, SMALL) == [f"{RULE} warning 3"] * warned
+
+
+def test_a_checkpoint_of_lightning_builds_the_model_again():
+    program = script("""
+        class Net(pl.LightningModule):
+            def __init__(self): self.body = GPT2Model.from_pretrained("gpt2")
+        xmp.spawn(lambda i: Net.load_from_checkpoint(path))
+        """)
+    assert found(program, SMALL) == [f"{RULE} warning 3"]
+
+
+@pytest.mark.parametrize(("test", "warned"), [("i == 0", False), ("n == 0", True)])
+def test_the_first_argument_is_the_rank(test, warned):
+    program = script(f"def f(i, n):\n  if {test}: GPT2Model.from_pretrained(name)\nxmp.spawn(f, (count,))")
+    assert found(program, SMALL) == [f"{RULE} warning 3"] * warned
