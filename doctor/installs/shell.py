@@ -26,6 +26,7 @@ _TOKEN = re.compile(
 )
 _QUOTING = re.compile(r"""\\\r?\n|\\(.)|'([^']*)'|"((?:[^"\\]|\\[\s\S])*)\"""")
 _ESCAPE_IN_QUOTES = re.compile(r'\\\r?\n|\\([$`"\\])')
+_HEREDOC = re.compile(r"""<<-?[ \t]*['"\\]?([A-Za-z_]\w*)""")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _VARIABLE = re.compile(r"\$[\w{(@*]|\{.*\}|`", re.DOTALL)
 # Prompts, keywords and wrappers: the command proper comes after them.
@@ -42,6 +43,7 @@ class Command(NamedTuple):
     words: tuple[Word, ...]
     line: int  # counted from 0
     fallback: bool = False  # it follows `||`, so it runs only if the command before it fails
+    chained: bool = False  # it follows `&&`
 
     @property
     def texts(self) -> list[str]:
@@ -49,13 +51,18 @@ class Command(NamedTuple):
 
 
 def split_commands(text: str) -> Iterator[Command]:
-    """Each simple command, without its redirections."""
+    """Each simple command, without its redirections and here-documents."""
+    text += "\n\n"  # a last backslash swallows one line end
     words: list[Word] = []
-    line = counted = 0
-    redirected = fallback = False
-    for token in _TOKEN.finditer(text + "\n\n"):  # a last backslash swallows one line end
+    line = counted = position = 0
+    redirected, joint = False, ""
+    marker, all_closed = "", True  # of a here-document that starts on the next line
+    while token := _TOKEN.search(text, position):
+        position = token.end()
         if token["redirect"]:
             redirected = True
+            heredoc = _HEREDOC.match(text, token.start())
+            marker = heredoc[1] if heredoc and all_closed else marker
         elif token["word"]:
             if not redirected:
                 words.append(Word(_QUOTING.sub(_unquoted, token[0]), token.start(), token.end()))
@@ -64,9 +71,13 @@ def split_commands(text: str) -> Iterator[Command]:
             if words:
                 line += text.count("\n", counted, words[0].start)
                 counted = words[0].start
-                yield Command(tuple(words), line, fallback)
-            fallback = token[0] == "||" or (fallback and not words)
+                yield Command(tuple(words), line, joint == "||", joint == "&&")
+            joint = token[0] if words or token[0] in ("||", "&&") else joint
             words, redirected = [], False
+            if marker and token[0] == "\n":
+                # In pasted text, << need not start one. Nothing is skipped unless its end is there.
+                end = re.compile(rf"^[ \t]*{marker}[ \t\r]*$", re.MULTILINE).search(text, position)
+                position, marker, all_closed = end.end() if end else position, "", bool(end)
 
 
 def command_proper(words: Sequence[str]) -> list[str]:

@@ -28,6 +28,7 @@ class Cell(NamedTuple):
     tree: ast.Module | None = None
     shell: str = ""
     writes: tuple[str, str] | None = None  # a file's name and text
+    appends: bool = False  # to that file
     silenced: dict[int, frozenset[str]] = {}  # by line
     unread: str = ""  # why it was skipped
 
@@ -43,7 +44,7 @@ def parse_cell(source: str) -> Cell:
         if name in _SHELL_BODY or (name == "script" and _SHELL_BODY.intersection(words)):
             return Cell(shell=source, silenced=silenced_lines(source))
         if name in ("writefile", "file") and words:
-            return Cell(writes=(words[-1].strip("'\""), source))
+            return Cell(writes=(words[-1].strip("'\""), source), appends="-a" in words or "--append" in words)
         if name not in _PYTHON_BODY:
             return Cell()  # HTML, SQL and the like
     return _parse_python(textwrap.dedent(source))

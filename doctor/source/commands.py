@@ -5,34 +5,51 @@ from __future__ import annotations
 import os
 import re
 
+from doctor.installs.flow import steps_of
 from doctor.installs.lines import parse_install_words
-from doctor.installs.shell import command_proper, has_variable, split_commands
+from doctor.installs.shell import command_proper, has_variable
 from doctor.model.code import UNKNOWN, Arm, Setting, Shell
 from doctor.source.trace import Trace
-from doctor.source.values import Opaque, Text, as_text, is_constant
+from doctor.source.values import Opaque, Record, Text, as_text, is_constant
 
 _ENV_MAGIC = re.compile(r"%(?:set_)?env\s+(\w+)(?:\s*=\s*|\s+)(.*)")
-_NOTEBOOK_VARIABLE = re.compile(r"(?<!\$)(?:\$(\w+)(?![\w.])|\{(\w+)\})")
+_NOTEBOOK_VARIABLE = re.compile(r"(?<!\$)(?:\$(\w+)(?![\w.])|\{([\w.]+)\})")
 _SHELL_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 _ASSIGNMENT = re.compile(r"(\w+)=(.*)")
-_OPENS, _CLOSES = ("if", "case"), ("fi", "esac")
+_LONGEST_VALUE = 500
 
 
-def run_magic(trace: Trace, text: str) -> None:
+def with_variables(trace: Trace, text: str) -> str:
+    """With the constants of Python filled in, as IPython does."""
+
     def known(match: re.Match[str]) -> str:
-        value = trace.scope.find(match[1] or match[2])
+        value: object = trace.scope
+        for name in (match[1] or match[2]).split("."):
+            value = value.find(name) if isinstance(value, Record) else Opaque()
         trace.step(len(value) // 100 if isinstance(value, str) else 0)
         return str(value) if is_constant(value) else match[0]
 
-    text = _NOTEBOOK_VARIABLE.sub(known, text)  # as IPython does
+    return _NOTEBOOK_VARIABLE.sub(known, text)
+
+
+def run_magic(trace: Trace, text: str) -> None:
+    text = with_variables(trace, text)
     setting = _ENV_MAGIC.match(text)
     if setting:
-        value = UNKNOWN if has_variable(setting[2]) else setting[2].strip()
-        trace.events.append(Setting(trace.at, setting[1], value))
+        set_variable(trace, setting[1], Opaque() if has_variable(setting[2]) else setting[2].strip())
     elif re.match(r"%?cd\s", text):
         run_shell(trace, text.lstrip("%"), lasting=True)
     elif re.match(r"!|%?(pip3?|uv|run)\s|%(sx|system)\s", text):
         run_shell(trace, re.sub(r"^(!+|%sx|%system|%run|%)", "", text))
+
+
+def set_variable(trace: Trace, name: object, value: object) -> None:
+    """In the process's environment, which its shells inherit."""
+    if isinstance(name, str):
+        trace.events.append(
+            Setting(trace.at, name, value if value is None or isinstance(value, str) else UNKNOWN)
+        )
+        trace.store(trace.process_state, f"${name}", Opaque() if trace.at.arms else value)
 
 
 def run_command(trace: Trace, command: object, lasting: bool = False) -> None:
@@ -46,15 +63,9 @@ def run_command(trace: Trace, command: object, lasting: bool = False) -> None:
 def run_shell(trace: Trace, text: str, *, lasting: bool = False, one_line: bool = False) -> None:
     """`lasting`: its `cd` and `export` hold for the rest of the file, as they do not under `!`."""
     shell, start = _Shell(trace, lasting), trace.at
-    open_choices: list[Arm] = []
-    for command in split_commands(text):
+    for command, condition in steps_of(text):
         trace.step(len(command.words))
-        first = command.words[0].text
-        if first in _OPENS:
-            open_choices.append(Arm(trace.number(), 0))
-        elif first in _CLOSES and open_choices:
-            open_choices.pop()
-        arms = start.arms.union(open_choices[-1:], [Arm(trace.number(), 0)] if command.fallback else [])
+        arms = start.arms | {Arm(trace.choice((shell, condition)), 0)} if condition else start.arms
         line = start.place.line + (0 if one_line else command.line)
         with trace.within(place=start.place._replace(line=line), arms=arms):
             shell.run(command.texts)
@@ -65,7 +76,7 @@ class _Shell:
         self.trace, self.lasting = trace, lasting
         folder = trace.process_state.fields.get("folder", "")
         self.folder = folder if isinstance(folder, str) else None
-        self.variables: dict[str, str] = {}
+        self.variables: dict[str, str | None] = {}  # None: not known
         self.arms = trace.at.arms
 
     def run(self, words: list[str]) -> None:
@@ -89,12 +100,12 @@ class _Shell:
             self.trace.events.append(Shell(self.trace.at, tuple(words), install, self.folder))
 
     def _known(self, match: re.Match[str]) -> str:
-        return self.variables.get(match[1] or match[2], match[0])
+        name = match[1] or match[2]
+        value = self.variables.get(name, self.trace.process_state.fields.get(f"${name}"))
+        return value if isinstance(value, str) and len(value) < _LONGEST_VALUE else match[0]
 
     def _set(self, name: str, value: str | None, exported: bool) -> None:
-        self.variables.pop(name, None)
-        if value is not None and self.trace.at.arms == self.arms and len(value) < 500:
-            self.variables[name] = value
+        self.variables[name] = value if self.trace.at.arms == self.arms else None
         if exported and self.lasting:
             self.trace.events.append(
                 Setting(self.trace.at, name, UNKNOWN if has_variable(value or "") else value)

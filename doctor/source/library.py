@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from doctor.model.code import ANY_VERSION, PARENT, UNKNOWN, Call, Restart, Setting
 from doctor.source import tensors
-from doctor.source.commands import run_command, run_magic
+from doctor.source.commands import run_command, run_magic, set_variable, with_variables
 from doctor.source.launches import follow_launch
 from doctor.source.loads import note_modules
 from doctor.source.strings import call_on_string
@@ -69,13 +69,6 @@ def call_library(trace: Trace, target: Library, given: Arguments) -> object:
     result = Library(f"{name}()", given, target, elements)
     result.place, result.event = trace.at.place, event
     return result
-
-
-def set_variable(trace: Trace, name: object, value: object) -> None:
-    if isinstance(name, str):
-        trace.events.append(
-            Setting(trace.at, name, value if value is None or isinstance(value, str) else UNKNOWN)
-        )
 
 
 def _python_itself(trace: Trace, target: Library, given: Arguments) -> object:
@@ -152,7 +145,9 @@ def build_base(trace: Trace, instance: Record, base: Library | None, given: Argu
 
 def _environment(trace: Trace, target: Library, given: Arguments) -> object:
     name, first = target.name, given.get("args", 0)
-    if name in _RUN_A_COMMAND:
+    if name.startswith("get_ipython().") and name in _RUN_A_COMMAND and isinstance(first, str):
+        run_command(trace, with_variables(trace, first))  # as nbconvert writes a ! line
+    elif name in _RUN_A_COMMAND:
         run_command(trace, first)
     elif name in ("get_ipython().run_line_magic", "get_ipython().magic"):  # as nbconvert writes a magic
         run_magic(trace, "%" + " ".join(map(as_text, given.args[:2])))

@@ -10,8 +10,9 @@ from typing import Iterator, Sequence
 from doctor.model.code import Place, Program
 from doctor.source.cells import Cell, parse_cell, silenced_lines, with_plain_line_ends
 from doctor.source.commands import run_shell
+from doctor.source.exported import on_line, parts_of
 from doctor.source.statements import Statements
-from doctor.source.trace import TooLong
+from doctor.source.trace import Ending, TooLong
 from doctor.source.values import Opaque, Record
 from doctor.textfile import MB
 
@@ -33,8 +34,9 @@ def read_shell_script(name: str, text: str) -> Program:
 
 
 class _Reader:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, line: int | None = None) -> None:
         self.name = name
+        self.line = line  # where all the code is, if it was a string
         self.trace = Statements(name)
         self.trees: list[ast.Module] = []
         self.unread: list[str] = []
@@ -54,27 +56,33 @@ class _Reader:
                 self.unread.append(f"{where} was not read: a file's code is limited to {limit}")
                 break
             cell = parse_cell(source)
-            self.read_cell(number, cell)
-            if cell.unread:
-                self._doubt_names_in(source)
+            for part, line in parts_of(on_line(cell, self.line) if self.line else cell):
+                if self.read_cell(number, part, line):
+                    break
+                if part.unread:
+                    self._doubt_names_in(source)
         with self._following(self.name):
             self.trace.walk_unreached(self.trees)
         return self.program()
 
-    def read_cell(self, number: int | None, cell: Cell, lasting: bool = False) -> None:
-        label = f"{self.name}, cell {number}" if number else self.name
-        place = Place(self.name, number, 1)
-        self.silenced.update({str(place._replace(line=line)): names for line, names in cell.silenced.items()})
+    def read_cell(
+        self, number: int | None, cell: Cell, line: int | None = None, lasting: bool = False
+    ) -> Ending | None:
+        """`line` is that of the string which the cell was."""
+        place = Place(self.name, number, line or 1)
+        label = str(place) if line else f"{self.name}, cell {number}" if number else self.name
+        self.silenced.update({str(place._replace(line=at)): names for at, names in cell.silenced.items()})
         if cell.unread:
             self.unread.append(f"{label} was not read: {cell.unread}")
         elif cell.writes:
-            self._write(number, *cell.writes)
+            self._write(number, line, *cell.writes, cell.appends)
         with self._following(label), self.trace.within(place=place):
             if cell.shell:
-                run_shell(self.trace, cell.shell, lasting=lasting)
+                run_shell(self.trace, cell.shell, lasting=lasting, one_line=bool(line))
             elif cell.tree:
                 self.trees.append(cell.tree)
-                self.trace.walk(cell.tree.body)
+                return self.trace.walk(cell.tree.body)
+        return None
 
     def program(self) -> Program:
         return Program(
@@ -87,10 +95,13 @@ class _Reader:
             scripts=tuple(self.scripts),
         )
 
-    def _write(self, number: int | None, file: str, text: str) -> None:
-        self.written[file] = text
+    def _write(self, number: int | None, line: int | None, file: str, text: str, appends: bool) -> None:
+        if not appends:
+            self.written[file] = text
+        elif file in self.written:
+            self.written[file] += text
         if file.endswith(".py") and not text.lstrip().startswith("%%"):
-            reader = _Reader(self.name)
+            reader = _Reader(self.name, line)
             reader.trace.written_out = True
             self.scripts.append(reader.read([(number, text)]))
             self.unread.extend(self.scripts[-1].unread)

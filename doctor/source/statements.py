@@ -9,7 +9,7 @@ from typing import Any
 
 from doctor.model.code import Arm, Use
 from doctor.source.calls import Calls
-from doctor.source.library import set_variable
+from doctor.source.commands import set_variable
 from doctor.source.trace import Ending, Way
 from doctor.source.values import (
     Arguments,

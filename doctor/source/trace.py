@@ -36,7 +36,7 @@ class Trace(ABC):
         self.written_out = False  # the code is that of a file which a cell writes
         self.at = Context(Place(file, None, 0))
         self.globals = self.scope = Record("scope")
-        self.process_state = Record("dict")  # the start method and the current folder
+        self.process_state = Record("dict")  # the start method, the current folder and each "$VARIABLE"
         self.patched: dict[str, object] = {}  # names that the file gives to a library
         self.events: list[Event] = []
         self.endings: dict[Arm, int] = {}

@@ -174,3 +174,26 @@ def test_a_command_that_python_puts_together(cell):
 def test_an_install_for_some_pythons_is_not_played():
     env, (reason,) = after(f"if sys.version_info < (3, 8):\n  !pip install {CP37}")
     assert env is ENV and "some versions of Python" in reason
+
+
+@pytest.mark.parametrize(
+    ("cell", "version"),
+    [
+        ("%env V=2.9.0\n!pip install torch==$V", "2.9.0"),
+        ("os.environ['V'] = '2.9.0'\n!pip install torch==${V}", "2.9.0"),
+        ("class C: v = '2.9.0'\n!pip install torch=={C.v}", "2.9.0"),
+        ("if old: os.environ['V'] = '2.9.0'\n!pip install torch==${V}", None),
+        ("%env V=2.9.0\n!V=$(cat version); pip install torch==$V", None),
+    ],
+)
+def test_a_shell_has_the_kernels_variables(cell, version):
+    assert changes(cell) == {"torch": version}
+
+
+def test_a_cell_may_add_to_a_requirements_file():
+    cells = (
+        "%%writefile r.txt\ntorch==2.9.0",
+        "%%writefile -a r.txt\ntorch_xla==2.9.0",
+        "!pip install -r r.txt",
+    )
+    assert changes(*cells) == {"torch": "2.9.0", "torch-xla": "2.9.0"}
