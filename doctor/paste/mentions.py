@@ -18,6 +18,7 @@ _DENIED = re.compile(
 )
 # "I do not get it with one core, only with eight" denies nothing.
 _CONTRAST = re.compile(rb"\b(?:only|but|except) (?:with|on|when|in|if|for|i do)\b")
+_SEARCHED_FOR = re.compile(rb"\b(?:searched|grepped) (?:\w+ ){0,3}for\b(?:(?!\. |, |\bbut\b).)*$")
 _GUARDED_AGAINST = re.compile(
     rb"(?<!#)#(?![^#]*\bhow\b)[^#]*\b(?:avoids?|prevents?|otherwise|work ?around)\b[^#]*$"
 )
@@ -25,15 +26,16 @@ _TEST_NOT_RUN = re.compile(r"\b(?:SKIPPED|XFAIL)\b|\.\.\. skipped ")
 
 _PAST = re.compile(
     rb"\b(?:(?:first|initially|originally|earlier|previously),? (?:i |we )?(?:had|got|hit|saw|was getting)"
-    rb"|used to (?:get|see|hit|fail|crash))\b(?:(?!\. |\bnow\b).)*$"
+    rb"|used to (?:get|see|hit|fail|crash)|got rid of"
+    rb"|(?<!not )(?<!n t )(?:fixed|solved|resolved|got past) the)\b(?:(?!\. |\bnow\b).)*$"
 )
 _SOLVED = re.compile(
     rb"\b(?:(?:which|that) (?:i|we) (?:have )?(?:fixed|solved|resolved)|went away"
-    rb"|(?<!not )(?<!n t )(?:fixed|solved|resolved|got past) (?:that|it|this)\b"
-    rb"|is (?:now )?(?:solved|fixed|resolved|gone))"
+    rb"|(?<!not )(?<!n t )(?:fixed|solved|resolved|got past) (?:that|it|this)\b)"
+    rb"|^[^\n.]*\bis (?:now )?(?:solved|fixed|resolved|gone)\b(?! in\b)"
 )
 _NEXT_TROUBLE = re.compile(
-    rb"\b(?:new|next|real|actual|remaining) (?:problem|error|issue|question)"
+    rb"\b(?:new|next|real|actual|remaining) (?:problem|error|issue|question)|\bthen\b.{0,300}?\n\w+error:"
     rb"|\bnow\b(?! the default).{0,200}?(?<!no )(?<!without )\b(?:\w*error|but|fails|question|problem|why)\b",
     re.DOTALL,
 )
@@ -48,7 +50,8 @@ def is_only_mentioned(text: Text, start: int, end: int) -> bool:
     before = text.folded[first:start]
     if _TEST_NOT_RUN.search(text.plain[first:start]) or _GUARDED_AGAINST.search(before[-100:]):
         return True
-    if _DENIED.search(before) and not _CONTRAST.search(text.folded, end, text.line_end(end)):
+    denied = _DENIED.search(before) or _SEARCHED_FOR.search(before)
+    if denied and not _CONTRAST.search(text.folded, end, text.line_end(end)):
         return True
     return _is_left_behind(before, _NEXT_POST.split(text.folded[end : end + _STORY_REACH])[0])
 

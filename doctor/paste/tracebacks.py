@@ -23,7 +23,7 @@ _EXCEPTION_NAME = re.compile(r"(?:[A-Z][A-Za-z]{0,60})?(?:Error|Exception)$")
 # A line of code, up to a place in one of its strings. IPython numbers the lines around a frame.
 _CODE = re.compile(
     r""" +\d+ +(?:raise |f?['"])|[+-]? *raise [\w.]+\( *f?['"]| *except \(?[\w.]*$"""
-    r"""|.*\b(?:raises|assertRaises\w*)\("""
+    r"""|.*\b(?:raises|assertRaises\w*|skip(?:If|if|Unless|Test)?)\("""
     r"""| +(?:if|elif|and|or|assert|return) [^'"]{0,40}['"][^'"]*$| *if ['"]$"""
     r"""|.*\b(?:print|(?:log\w*|warnings)\.\w+)\( *f?(?:"[^"]*|'[^']*)$"""
     r"""|[+-]? *(?:assert .*,|(?:msg|message|pattern|expected\w*|[A-Z_]+) =) f?(?:"[^"]*|'[^']*)$"""
@@ -62,7 +62,7 @@ def is_only_source(text: Text, at: int) -> bool:
     # The line below a frame did run, and a traceback may have been cut off there.
     if _FRAME.search(text.folded, start - len(above), at):
         return False
-    continues_a_call = re.search(r"""(?:[(\[]|^\s+f?["'].*["'],?) *(?:#.*)?$""", above)
+    continues_a_call = re.search(r"""(?:[(\[]|assertRaises\w*\(.*,|^\s+f?["'].*["'],?) *(?:#.*)?$""", above)
     return bool(
         _CODE.match(before) or (continues_a_call and _STRING.match(before + text.plain[at : at + 40]))
     )

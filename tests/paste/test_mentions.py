@@ -24,6 +24,9 @@ def causes(text):
         "I first had `{}`. Now it starts, but the loss is NaN.",
         "{}\nEDIT: fixed that. The real problem:\nValueError: bad shape",
         "The `{}` is solved. Now I get\nValueError: bad shape",
+        "That got rid of the `{}`. It trains for an epoch and then:\nValueError: bad shape",
+        'I searched the issues for "{}", and mine is different.',
+        '@unittest.skipIf(broken, "{}")',
         "setup()  # otherwise: {}",
         "test_a.py::test_b SKIPPED ({})",
         'print("{}")',
@@ -53,6 +56,8 @@ def test_a_failure_that_is_only_spoken_of_is_no_cause(story, message):
         "I first had a KeyError. Now I get {}, but why?",
         "I no longer get {0} at import.\nLater, though:\n{0}",
         "[ann]\n\n{}\n\n[bob]\n\nI fixed that long ago. Now I get a ValueError",
+        "{}\nI read that this is fixed in nightly. Now I need the release, but it fails.",
+        "I searched for an answer, but still get {}",
         "Failed with RuntimeError('{}')",
     ],
 )
