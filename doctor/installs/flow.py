@@ -13,6 +13,7 @@ _TESTS = {"[", "[[", "test", "grep", "which", "command"}
 _LEAD_INS = ("then", "else", "do", "{")
 _EMPTY_BRACKETS = re.compile(r"[ \t]*\([ \t]*\)")
 _DEEPEST_CALL = 10
+_MOST_CALLED = 20_000  # commands, over all calls: functions that call functions multiply
 
 
 class Step(NamedTuple):
@@ -30,6 +31,7 @@ class _Flow:
         self.text = text
         self.functions: dict[str, list[Command]] = {}
         self.numbers = itertools.count(1)
+        self.called = 0
         self.exited = False
 
     def follow(self, commands: Sequence[Command], outer: int, running: tuple[str, ...]) -> Iterator[Step]:
@@ -56,7 +58,9 @@ class _Flow:
             yield Step(command, condition)
             program = (command_proper(command.texts) or [""])[0]
             tested = tested or program in _TESTS
-            if program in self.functions and program not in running and len(running) < _DEEPEST_CALL:
+            may_call = len(running) < _DEEPEST_CALL and self.called < _MOST_CALLED
+            if program in self.functions and program not in running and may_call:
+                self.called += len(self.functions[program])
                 yield from self.follow(self.functions[program], condition, (*running, program))
             self.exited = self.exited or (program == "exit" and not (condition or command.chained))
             if self.exited:

@@ -27,7 +27,7 @@ from doctor.source.values import (
 )
 
 _DEEPEST_CALL = 15
-_MOST_RUNS = 20  # of one function in one process: more would show nothing new
+_MOST_RUNS = 60  # of one function in one process: more would show nothing new
 _CHANGES_A_COLLECTION = {"append", "extend", "insert", "update", "pop", "remove", "clear", "setdefault"}
 
 
@@ -78,6 +78,7 @@ class Calls(Expressions):
             if keyword.arg:
                 keywords[keyword.arg] = value
             elif isinstance(value, Record) and value.kind == "dict":
+                self.step(len(value.fields) // 5)
                 keywords.update({str(key): item for key, item in value.fields.items() if key != "**"})
                 more = more or "**" in value.fields
             else:

@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 import ast
-from typing import Iterator
+from typing import Iterator, NamedTuple
 
 from doctor.source.cells import Cell, parse_cell
 
 
-def parts_of(cell: Cell) -> Iterator[tuple[Cell, int | None]]:
-    """The cell in runs of statements. One that was a string comes with the line that holds it."""
-    if cell.tree is None:
-        yield cell, None
-        return
-    yield Cell(silenced=cell.silenced), None
+class Part(NamedTuple):
+    cell: Cell
+    source: str = ""
+    line: int | None = None  # of the string that it was
+
+
+def parts_of(source: str, line: int | None = None) -> Iterator[Part]:
+    """A cell in runs of statements, with those that it holds in strings between them."""
+    cell = _on_line(parse_cell(source), line) if line else parse_cell(source)
+    yield Part(cell._replace(tree=None), source, line)
     plain: list[ast.stmt] = []
-    for statement in cell.tree.body:
-        source = _source_of(statement)
-        if source is None:
+    for statement in cell.tree.body if cell.tree else ():
+        inner = _source_of(statement)
+        if inner is None:
             plain.append(statement)
             continue
-        yield Cell(ast.Module(plain, [])), None
-        yield on_line(parse_cell(source), statement.lineno), statement.lineno
+        yield Part(Cell(ast.Module(plain, [])))
+        yield Part(_on_line(parse_cell(inner), statement.lineno), inner, statement.lineno)
         plain = []
-    yield Cell(ast.Module(plain, [])), None
+    yield Part(Cell(ast.Module(plain, [])))
 
 
-def on_line(cell: Cell, line: int) -> Cell:
+def _on_line(cell: Cell, line: int) -> Cell:
     """With all its code, and its comments, on one line."""
     for node in ast.walk(cell.tree) if cell.tree else ():
         if hasattr(node, "lineno"):

@@ -181,7 +181,7 @@ class Expressions(Trace):
         more = False
         for node in nodes:
             value = self.evaluate(node.value) if isinstance(node, ast.Starred) else (self.evaluate(node),)
-            more = more or not isinstance(value, tuple)
+            more = more or not isinstance(value, tuple) or len(items) > LONGEST
             if isinstance(value, tuple) and not more:
                 items.extend(value)
         return items, more
@@ -230,6 +230,7 @@ class Expressions(Trace):
 
     def _on_Compare(self, node: ast.Compare) -> object:
         values = [self.evaluate(each) for each in (node.left, *node.comparators)]
+        self.step(sum(len(each) for each in values if isinstance(each, tuple)) // 10)
         return compared(values[0], node.ops[0], values[1]) if len(values) == 2 else Opaque(probes_of(values))
 
     def _on_UnaryOp(self, node: ast.UnaryOp) -> object:

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from typing import Iterator, Sequence
 
 from doctor.model.code import Place, Program
-from doctor.source.cells import Cell, parse_cell, silenced_lines, with_plain_line_ends
+from doctor.source.cells import Cell, silenced_lines, with_plain_line_ends
 from doctor.source.commands import run_shell
-from doctor.source.exported import on_line, parts_of
+from doctor.source.exported import parts_of
 from doctor.source.statements import Statements
 from doctor.source.trace import Ending, TooLong
 from doctor.source.values import Opaque, Record
@@ -55,12 +55,11 @@ class _Reader:
                 limit = f"{MOST_CODE // MB} MB and {MOST_LINES:,} lines"
                 self.unread.append(f"{where} was not read: a file's code is limited to {limit}")
                 break
-            cell = parse_cell(source)
-            for part, line in parts_of(on_line(cell, self.line) if self.line else cell):
-                if self.read_cell(number, part, line):
+            for part in parts_of(source, self.line):
+                if self.read_cell(number, part.cell, part.line):
                     break
-                if part.unread:
-                    self._doubt_names_in(source)
+                if part.cell.unread:
+                    self._doubt_names_in(part.source)
         with self._following(self.name):
             self.trace.walk_unreached(self.trees)
         return self.program()

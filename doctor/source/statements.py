@@ -45,6 +45,8 @@ _STARRED = {
 
 
 class Statements(Calls):
+    in_loop = False
+
     def walk(self, block: list[ast.stmt]) -> Ending | None:
         for node in block:
             self.move_to(node)
@@ -202,31 +204,34 @@ class Statements(Calls):
         )
 
     def _on_For(self, node: ast.For | ast.AsyncFor | ast.While) -> Ending | None:
-        """The body is followed with the constants that it changes taken as unknown."""
-        items = [None] if isinstance(node, ast.While) else self._rounds(node, self.evaluate(node.iter))
-        number = self.number()
-        for item in items:
+        """The body is followed once, with the constants that it changes taken as unknown.
+
+        Each of a few names, such as those of packages, gets a round of its own.
+        """
+        items = None if isinstance(node, ast.While) else self.evaluate(node.iter)
+        names, number, outer = self._few_names(node, items), self.number(), self.in_loop
+        loop = self.at.loop or (number if names is None else 0)  # whose next round was not followed
+        self.in_loop = True
+        for item in (item_of(items),) if names is None else names:
             self._forget_constants_set_in(node)
             if isinstance(node, ast.While):
                 self.evaluate(node.test)
             else:
                 self.assign(node.target, item)
-            with self.within(calls=(*self.at.calls, number), loop=self.at.loop or number):
+            with self.within(calls=(*self.at.calls, number), loop=loop):
                 self.walk(node.body)
+        self.in_loop = outer
         self._forget_constants_set_in(node)
         self.walk(node.orelse)
         return None
 
     _on_AsyncFor = _on_While = _on_For
 
-    def _rounds(self, loop: ast.stmt, items: object) -> list[object]:
-        """One round stands for all, but a few names, such as those of packages, get one each."""
-        most = 0 if self.at.loop else _MOST_ROUNDS
-        if isinstance(items, tuple) and len(items) <= most and all(isinstance(item, str) for item in items):
-            leaves = any(isinstance(node, (ast.Break, ast.Return)) for node in ast.walk(loop))
-            if not (leaves and items):
-                return list(items)
-        return [item_of(items)]
+    def _few_names(self, loop: ast.stmt, items: object) -> tuple[object, ...] | None:
+        if not isinstance(items, tuple) or len(items) > (0 if self.in_loop else _MOST_ROUNDS):
+            return None
+        may_leave = any(isinstance(node, (ast.Break, ast.Return)) for node in ast.walk(loop))
+        return items if all(isinstance(item, str) and not may_leave for item in items) else None
 
     def _forget_constants_set_in(self, loop: ast.stmt) -> None:
         nodes = list(ast.walk(loop))

@@ -30,3 +30,8 @@ def runs(text):
 )
 def test_what_runs(text, expected):
     assert runs(text) == expected
+
+
+def test_calls_that_multiply_come_to_an_end():
+    functions = "".join(f"f{n}() {{ {f'f{n + 1}; ' * 30} }}\n" for n in range(12))
+    assert runs(functions + "f0\npip a") == [("a", True)]

@@ -57,6 +57,11 @@ def test_a_default_that_may_have_been_overridden_is_unknown(change, expected):
     assert severities(script(text)) == expected
 
 
+@pytest.mark.parametrize(("stages", "expected"), [("'test', 'fit'", ["error"]), ("'fit', 'test'", [])])
+def test_the_rounds_of_a_loop_over_names_keep_their_order(stages, expected):
+    assert severities(script(f"for s in {stages}:\n  if s == 'test': {OPEN}\n  else: {LAUNCH}")) == expected
+
+
 def test_globals_may_be_overridden_too():
     assert found(script("N = 8\nglobals().update(settings)\nxmp.spawn(f, nprocs=N)")) == []
 
