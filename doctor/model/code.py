@@ -73,6 +73,7 @@ class Call(NamedTuple):
     keywords: dict[str, object] = {}  # "**" stands for those that cannot be told
     device: str | None = None  # it puts data on "xla" or "cuda"
     elements: int | None = None  # in the tensors that it makes or works on, where the code shows that
+    used_as_module: bool = False  # later code treats what it loads as a model
 
 
 class Launch(NamedTuple):

@@ -14,7 +14,7 @@ _OF_A_MODULE = {
 
 
 def note_modules(trace: Trace, target: Library, given: Arguments) -> None:
-    """Give the key "->" to each load whose result this call treats as a module."""
+    """Mark each load whose result this call treats as a module."""
     method = target.name.rpartition(".")[2]
     used = [target.receiver] if method in _OF_A_MODULE else []
     if method.endswith("Trainer"):
@@ -27,4 +27,4 @@ def note_modules(trace: Trace, target: Library, given: Arguments) -> None:
         ):
             load = trace.events[value.event]
             if isinstance(load, Call):
-                trace.events[value.event] = load._replace(keywords={**load.keywords, "->": "module"})
+                trace.events[value.event] = load._replace(used_as_module=True)

@@ -41,7 +41,7 @@ def loads_large_model(call: Call) -> bool:
     """Whether it reads a model that may be large enough for its copies to matter."""
     if _VISION.fullmatch(call.name):
         return bool(_LARGE.search(f"{call.name} {model_name(call)}"))
-    return _is_pretrained(call.name, used_as_module="->" in call.keywords)
+    return _is_pretrained(call.name, call.used_as_module)
 
 
 def uses_checkpoint_as_model(call: Call) -> bool:
